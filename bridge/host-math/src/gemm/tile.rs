@@ -1,0 +1,209 @@
+//! One thread's work: a tile of C, from its operands to its rounded result.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use num_traits::{One, Zero};
+
+use super::plan::{Layout, Plan};
+use crate::Activation;
+use crate::element::{Element, Real};
+use crate::matrix::{Matrix, spans};
+use crate::simd::vectorised;
+
+/// `c = activation(alpha * a * b + beta * c + bias)`, where `c` is no larger than a plan's tile.
+pub(super) struct Product<E: Element> {
+    pub a: Matrix<E>,
+    pub b: Matrix<E>,
+    pub c: Matrix<E>,
+    pub bias: Option<Matrix<E>>,
+    pub alpha: E::Real,
+    pub beta: E::Real,
+    pub activation: Activation,
+}
+
+/// A thread's buffers. They grow to what its plans have needed, which the plans bound.
+#[derive(Default)]
+struct Scratch {
+    strip: Buffer,
+    panels: Buffer,
+    sums: Buffer,
+    bias: Buffer,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+impl<E: Element> Product<E> {
+    /// # Safety
+    ///
+    /// The views meet the conditions of [`super::gemm`].
+    pub unsafe fn compute(&self, plan: &Plan) {
+        // SAFETY: the caller's promise.
+        SCRATCH.with_borrow_mut(|scratch| unsafe { self.compute_in(scratch, plan) });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::compute`].
+    unsafe fn compute_in(&self, scratch: &mut Scratch, plan: &Plan) {
+        let (m, n, k) = (self.c.rows, self.c.columns, self.a.columns);
+        let Scratch {
+            strip,
+            panels,
+            sums,
+            bias,
+        } = scratch;
+        // SAFETY: every view here is a block of one of the caller's, or lies in a scratch buffer
+        // that is not written again while that view is in use.
+        unsafe {
+            let bias = self.bias.map(|view| bias.widened(view).row(0));
+            let sums = if self.beta.is_zero() {
+                E::as_real(self.c).unwrap_or_else(|| Matrix::dense(sums.reserve(m * n), m, n))
+            } else {
+                sums.widened(self.c)
+            };
+            for slab in spans(0..k, plan.slab_depth) {
+                let beta = if slab.start == 0 {
+                    self.beta
+                } else {
+                    One::one()
+                };
+                let b = Slab::new(self.b.block(slab.clone(), 0..n), plan, panels);
+                for rows in spans(0..m, plan.strip_rows) {
+                    let a = strip.widened(self.a.block(rows.clone(), slab.clone()));
+                    for columns in spans(0..n, plan.panel_columns) {
+                        let sums = sums.block(rows.clone(), columns.clone());
+                        Real::multiply(self.alpha, a, b.panel(columns), beta, sums);
+                    }
+                    if slab.end == k {
+                        self.finish(
+                            sums.block(rows.clone(), 0..n),
+                            bias,
+                            self.c.block(rows, 0..n),
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// Applies the epilogue to finished `sums` while they are in cache, and rounds them into `c`.
+    ///
+    /// # Safety
+    ///
+    /// Both views are valid, row-major and ours alone. They are the same if `E` is its own `Real`.
+    unsafe fn finish(&self, sums: Matrix<E::Real>, bias: Option<&[E::Real]>, c: Matrix<E>) {
+        let in_place = E::as_real(c).is_some();
+        if in_place && bias.is_none() && self.activation == Activation::Identity {
+            return;
+        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for index in 0..sums.rows {
+                    // SAFETY: the caller's promise.
+                    let row = unsafe { sums.row_mut(index) };
+                    for (sum, &bias) in row.iter_mut().zip(bias.unwrap_or_default()) {
+                        *sum = *sum + bias;
+                    }
+                    self.activation.apply(row);
+                    if !in_place {
+                        // SAFETY: the caller's promise.
+                        E::narrow(row, unsafe { c.row_mut(index) });
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// One slab of a tile's part of B, in the type and layout that the kernels want.
+enum Slab<T> {
+    Whole(Matrix<T>),
+    /// Dense row-major panels, one after another.
+    Panels {
+        start: *mut T,
+        depth: usize,
+    },
+}
+
+impl<T: Real> Slab<T> {
+    /// # Safety
+    ///
+    /// `b` is valid and initialised.
+    unsafe fn new<E: Element<Real = T>>(b: Matrix<E>, plan: &Plan, buffer: &mut Buffer) -> Self {
+        match (plan.layout, E::as_real(b)) {
+            (Layout::Rows, Some(b)) if b.has_contiguous_rows() => Self::Whole(b),
+            (Layout::Columns, Some(b)) if b.transposed().has_contiguous_rows() => Self::Whole(b),
+            (Layout::Columns, _) => {
+                let buffer = buffer.reserve(b.rows * b.columns);
+                // SAFETY: the caller's promise.
+                Self::Whole(unsafe { b.transposed().copy_to(buffer) }.transposed())
+            }
+            (Layout::Rows | Layout::Packed, _) => {
+                let (buffer, depth) = (buffer.reserve(b.rows * b.columns), b.rows);
+                for columns in spans(0..b.columns, plan.panel_columns) {
+                    let panel = &mut buffer[columns.start * depth..];
+                    // SAFETY: the caller's promise.
+                    unsafe { b.block(0..depth, columns).copy_to(panel) };
+                }
+                Self::Panels {
+                    start: buffer.as_mut_ptr(),
+                    depth,
+                }
+            }
+        }
+    }
+
+    /// `columns` is one of the plan's panels.
+    fn panel(&self, columns: Range<usize>) -> Matrix<T> {
+        match *self {
+            Self::Whole(b) => b.block(0..b.rows, columns),
+            Self::Panels { start, depth } => {
+                Matrix::row_major(start, depth, columns.len(), columns.len())
+                    .offset(columns.start * depth)
+            }
+        }
+    }
+}
+
+/// Reusable memory that starts on a cache line.
+#[derive(Default)]
+struct Buffer(Vec<CacheLine>);
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+impl Buffer {
+    /// At least `length` elements, of no particular value.
+    fn reserve<T: Real>(&mut self, length: usize) -> &mut [T] {
+        let lines = (length * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+        if self.0.len() < lines {
+            self.0 = bytemuck::zeroed_vec(lines.next_power_of_two());
+        }
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+
+    /// `view` itself if it needs no conversion, or else a copy in this buffer that runs the same way.
+    ///
+    /// # Safety
+    ///
+    /// `view` is valid and initialised.
+    unsafe fn widened<E: Element>(&mut self, view: Matrix<E>) -> Matrix<E::Real> {
+        E::as_real(view).unwrap_or_else(|| {
+            let buffer = self.reserve(view.rows * view.columns);
+            // SAFETY: the caller's promise.
+            unsafe {
+                if view.has_contiguous_rows() {
+                    view.copy_to(buffer)
+                } else {
+                    view.transposed().copy_to(buffer).transposed()
+                }
+            }
+        })
+    }
+}

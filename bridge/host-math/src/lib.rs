@@ -1,0 +1,15 @@
+//! The arithmetic of gpubridge's host platform: one compute pool, and matrix products on it.
+//!
+//! Applications reach this through `gpubridge`, which validates every argument first.
+
+mod activation;
+mod element;
+mod gemm;
+mod matrix;
+mod pool;
+mod simd;
+
+pub use activation::Activation;
+pub use element::Scalar;
+pub use gemm::{Gemm, gemm, variants};
+pub use pool::{parallel_for, threads};
