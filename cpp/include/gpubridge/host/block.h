@@ -28,13 +28,18 @@ inline thread_local int warpSize = 32;
 
 namespace gpubridge::host::detail {
 
+// A kernel with its arguments.
+struct BoundKernel {
+  void (*call)(const void* arguments);
+  const void* arguments;
+};
+
 class Block;
 inline thread_local Block* running_block;
 
 class Block {
  public:
-  // Runs `kernel` once for each `block.start_thread()` that succeeds.
-  using ThreadLoop = void (*)(Block& block, const void* kernel);
+  Block() { idle_[idle_count_++] = &create_fiber(); }
 
   static Block& current() {
     if (!running_block) throw_outside_kernel();
@@ -43,9 +48,8 @@ class Block {
 
   // Runs blocks of `grid` until none is left. After a failure, fibers are stranded in the middle of
   // the kernel, so this returns false and the object must not run again.
-  bool run(Grid& grid, ThreadLoop loop, const void* kernel, void* shared) {
+  bool run(Grid& grid, BoundKernel kernel, void* shared) noexcept {
     grid_ = &grid;
-    loop_ = loop;
     kernel_ = kernel;
     shared_ = shared;
     chunk_ = {};
@@ -54,19 +58,10 @@ class Block {
     if (!start_block()) return true;
     enter_warp(0);
     home_.adopt_thread();
-    running_ = &home_;
-    Fiber& first = take_idle_fiber();
     running_block = this;
-    running_ = &first;
-    home_.switch_to(first);
+    home_.switch_to(choose_fiber());
     running_block = nullptr;
     return !stranded_;
-  }
-
-  bool start_thread() {
-    if (unstarted_ >= warp_end_) return false;
-    enter_thread(unstarted_++);
-    return true;
   }
 
   unsigned stacks() const { return fiber_count_; }
@@ -145,13 +140,21 @@ class Block {
     }
   }
 
-  __attribute__((noinline)) void run_threads() {
+  GPUBRIDGE_INLINE void run_threads() {
     try {
-      return loop_(*this, kernel_);
+      while (unstarted_ < warp_end_) {
+        enter_thread(unstarted_++);
+        kernel_.call(kernel_.arguments);
+      }
+      return;
     } catch (...) {
-      grid_->fail(blockIdx, threadIdx, exception_text());
+      report_exception();
     }
-    abandon();
+    abandon();  // only once the handler has ended and freed the exception
+  }
+
+  __attribute__((noinline, cold)) void report_exception() {
+    grid_->fail(blockIdx, threadIdx, exception_text());
   }
 
   GPUBRIDGE_INLINE void suspend(LaneMask& set) {
@@ -234,21 +237,23 @@ class Block {
         lane(), mask, warp_size_);
   }
 
-  Fiber& take_idle_fiber() { return idle_count_ ? *idle_[--idle_count_] : create_fiber(); }
-
-  __attribute__((noinline, cold)) Fiber& create_fiber() {
+  Fiber& take_idle_fiber() {
+    if (idle_count_) return *idle_[--idle_count_];
     try {
-      fibers_[fiber_count_].create(fiber_main, fiber_count_);
-      return fibers_[fiber_count_++];
+      return create_fiber();
     } catch (...) {
-      if (running_ == &home_) throw;
-      // The kernel in between may be noexcept.
-      grid_->fail(blockIdx, threadIdx, exception_text());
+      report_exception();  // the kernel in between may be noexcept
     }
     abandon();
   }
 
+  __attribute__((noinline, cold)) Fiber& create_fiber() {
+    fibers_[fiber_count_].create(fiber_main, fiber_count_);
+    return fibers_[fiber_count_++];
+  }
+
   void lay_out_threads() {
+    thread_index_ = &threadIdx;
     gridDim = grid_->blocks();
     blockDim = grid_->threads();
     warpSize = warp_size_ = grid_->warp_size();
@@ -278,13 +283,13 @@ class Block {
   void enter_thread(unsigned thread) {
     thread_ = thread;
     polls_ = 0;
-    threadIdx = threads_[thread].index;
+    *thread_index_ = threads_[thread].index;
   }
 
   // The launch.
   Grid* grid_ = nullptr;
-  ThreadLoop loop_ = nullptr;
-  const void* kernel_ = nullptr;
+  BoundKernel kernel_{};
+  uint3* thread_index_ = nullptr;  // this CPU thread's threadIdx
   void* shared_ = nullptr;
   Grid::Chunk chunk_{};
   LaneMask all_lanes_ = 0;

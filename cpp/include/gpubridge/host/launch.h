@@ -31,8 +31,8 @@ class Lease {
     if (!reusable_ || !keep(block_)) delete block_;
   }
 
-  void run(Grid& grid, Block::ThreadLoop loop, const void* kernel) {
-    reusable_ = block_->run(grid, loop, kernel, shared_.memory);
+  void run(Grid& grid, BoundKernel kernel) {
+    reusable_ = block_->run(grid, kernel, shared_.memory);
   }
 
  private:
@@ -86,12 +86,11 @@ class Lease {
   bool reusable_ = false;
 };
 
-inline void run_grid(const gpubridge_grid& shape, const gpubridge_host& host,
-                     Block::ThreadLoop loop, const void* kernel) {
+inline void run_grid(const gpubridge_grid& shape, const gpubridge_host& host, BoundKernel kernel) {
   Grid grid(shape, host);
   Threads(host).parallel_for(grid.workers(), [&](size_t) {
     try {
-      Lease(shape.shared_bytes).run(grid, loop, kernel);
+      Lease(shape.shared_bytes).run(grid, kernel);
     } catch (const std::bad_alloc&) {
       throw std::runtime_error("there is no memory to run a kernel's block");
     }
@@ -107,10 +106,8 @@ struct Launcher {
     auto call = [=] { kernel(arguments...); };
     using Call = decltype(call);
     return make_task([shape, call](const gpubridge_host& host) {
-      auto loop = [](Block& block, const void* erased) {
-        while (block.start_thread()) (*static_cast<const Call*>(erased))();
-      };
-      run_grid(shape, host, loop, &call);
+      auto thunk = [](const void* erased) { (*static_cast<const Call*>(erased))(); };
+      run_grid(shape, host, {thunk, &call});
     });
   }
 

@@ -23,7 +23,7 @@ class Threads {
   /// Calls `body(i)` for each i below `n` and returns when all have. If one throws, those not yet
   /// begun are skipped and the first exception is thrown here.
   template <class Body>
-  void parallel_for(size_t n, Body&& body) const {
+  __attribute__((visibility("hidden"))) void parallel_for(size_t n, Body&& body) const {
     std::atomic<bool> failed{false};
     std::exception_ptr first;
     auto guarded = [&](size_t i) noexcept {
