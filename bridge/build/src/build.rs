@@ -1,0 +1,232 @@
+//! The builder.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::library::{Dependency, define_flag};
+use crate::{Error, Platform, Result, Sdk, cargo, files, products};
+
+/// Which platforms a source is built for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Scope {
+    Portable,
+    Only(Platform),
+    Plain,
+}
+
+/// Sources, flags and libraries, to be made into a static library, a plugin or a kernel module.
+///
+/// Relative paths start at the package's folder. Each platform's sources are linked with each other
+/// and their symbols then hidden: they can call into [`cpp_file`](Self::cpp_file)s and libraries,
+/// and are reached through what they register.
+#[derive(Clone, Debug, Default)]
+pub struct Build {
+    pub(crate) sources: Vec<(Scope, PathBuf)>,
+    pub(crate) dependencies: Vec<Dependency>,
+    pub(crate) flags: Vec<OsString>,
+    pub(crate) cuda_flags: Vec<OsString>,
+    pub(crate) warnings_as_errors: bool,
+    pub(crate) separable_compilation: bool,
+    includes: Vec<PathBuf>,
+    platforms: Option<BTreeSet<Platform>>,
+}
+
+impl Build {
+    /// An empty build, with the platforms and headers of the gpubridge that this package uses.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a portable source, built for the host and for every enabled GPU platform.
+    pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.files([path])
+    }
+
+    /// Adds several [`file`](Self::file)s.
+    pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.add(Scope::Portable, paths)
+    }
+
+    /// Adds a source that is built for the host only.
+    pub fn host_file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.host_files([path])
+    }
+
+    /// Adds several [`host_file`](Self::host_file)s.
+    pub fn host_files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.add(Scope::Only(Platform::Host), paths)
+    }
+
+    /// Adds a source that is built for CUDA only, and ignored when CUDA is not enabled. A `.cu` file
+    /// goes through nvcc; any other through the C++ compiler, with CUDA's headers.
+    pub fn cuda_file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.cuda_files([path])
+    }
+
+    /// Adds several [`cuda_file`](Self::cuda_file)s.
+    pub fn cuda_files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.add(Scope::Only(Platform::Cuda), paths)
+    }
+
+    /// Adds ordinary C++, compiled once and for no platform. Its symbols stay global.
+    pub fn cpp_file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.cpp_files([path])
+    }
+
+    /// Adds several [`cpp_file`](Self::cpp_file)s.
+    pub fn cpp_files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.add(Scope::Plain, paths)
+    }
+
+    /// Adds a folder of headers.
+    pub fn include(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.includes([folder])
+    }
+
+    /// Adds several folders of headers.
+    pub fn includes(&mut self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        let folders = folders.into_iter().map(|folder| folder.as_ref().into());
+        self.includes.extend(folders);
+        self
+    }
+
+    /// Defines a macro in every source: `.define("TILE", "16")` or `.define("NDEBUG", None)`.
+    pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
+        self.flag(define_flag(name, value.into()))
+    }
+
+    /// Passes one argument to the C++ compiler, also where nvcc runs it. A `-std=` flag replaces
+    /// C++17 for both.
+    pub fn flag(&mut self, flag: impl AsRef<OsStr>) -> &mut Self {
+        self.flags.push(flag.as_ref().into());
+        self
+    }
+
+    /// Passes one argument to nvcc.
+    pub fn cuda_flag(&mut self, flag: impl AsRef<OsStr>) -> &mut Self {
+        self.cuda_flags.push(flag.as_ref().into());
+        self
+    }
+
+    /// Fails on any warning outside the headers of SDKs and libraries.
+    pub fn warnings_as_errors(&mut self, enable: bool) -> &mut Self {
+        self.warnings_as_errors = enable;
+        self
+    }
+
+    /// Lets device code call across files: compiles it as relocatable, then links it.
+    pub fn separable_compilation(&mut self, enable: bool) -> &mut Self {
+        self.separable_compilation = enable;
+        self
+    }
+
+    /// Builds for these platforms instead of those that gpubridge's features enable.
+    pub fn platforms(&mut self, platforms: impl IntoIterator<Item = Platform>) -> &mut Self {
+        self.platforms = Some(platforms.into_iter().collect());
+        self
+    }
+
+    /// Links a library of the CUDA SDK, such as `"cublas"`. Ignored when CUDA is not enabled.
+    pub fn link_cuda_library(&mut self, name: &str) -> &mut Self {
+        self.depend_on(Dependency::Cuda(name.into()))
+    }
+
+    /// Links every member of a prebuilt archive. Its relocatable device code is device-linked.
+    pub fn static_library(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.depend_on(Dependency::Static(path.as_ref().into()))
+    }
+
+    /// Links a prebuilt shared library, with an rpath. It is loaded even if nothing calls it.
+    pub fn shared_library(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.depend_on(Dependency::Shared(path.as_ref().into()))
+    }
+
+    /// Uses the headers, macros and libraries of a package that pkg-config knows.
+    pub fn pkg_config(&mut self, package: &str) -> &mut Self {
+        self.depend_on(Dependency::PkgConfig(package.into()))
+    }
+
+    /// Builds `lib<name>.a` and has Cargo link all of it, and its libraries, into this package.
+    ///
+    /// # Errors
+    ///
+    /// If an SDK, tool or file is missing, or a tool fails; the error holds its diagnostics.
+    pub fn compile(&self, name: &str) -> Result<()> {
+        products::static_library(self, name)
+    }
+
+    /// Builds a plugin that a running program loads by path, and returns `$OUT_DIR/lib<name>.so`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`compile`](Self::compile), and if a symbol is left undefined.
+    pub fn compile_shared(&self, name: &str) -> Result<PathBuf> {
+        products::plugin(self, name)
+    }
+
+    /// Builds each platform's image of the kernels, for `gpubridge::include_module!(name)`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`compile_shared`](Self::compile_shared).
+    pub fn compile_module(&self, name: &str) -> Result<()> {
+        products::module(self, name)
+    }
+
+    /// Makes this build's platforms, include folders and SDKs the defaults of every dependent.
+    /// Only gpubridge's own build script calls this.
+    ///
+    /// # Errors
+    ///
+    /// If an enabled platform's SDK is missing.
+    pub fn publish(&self) -> Result<()> {
+        let platforms = self.enabled_platforms()?;
+        let names: Vec<_> = platforms.iter().map(|platform| platform.name()).collect();
+        let includes = env::join_paths(self.include_dirs()?)
+            .map_err(|cause| Error::configuration(format!("an include folder: {cause}")))?;
+        cargo::publish("platforms", names.join(","));
+        cargo::publish("include", includes.display());
+        cargo::publish("root", cargo::gpubridge_root()?.display());
+        for platform in platforms {
+            if let Some(sdk) = Sdk::find(platform)? {
+                cargo::publish(&format!("{platform}_root"), sdk.root().display());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn enabled_platforms(&self) -> Result<BTreeSet<Platform>> {
+        if let Some(platforms) = &self.platforms {
+            return Ok(platforms.clone());
+        }
+        let list = cargo::published("platforms").ok_or_else(|| {
+            let cause = cargo::not_a_dependent("platforms");
+            Error::configuration(format!("{cause}, or call `Build::platforms`"))
+        })?;
+        list.to_string_lossy().split(',').map(str::parse).collect()
+    }
+
+    pub(crate) fn include_dirs(&self) -> Result<Vec<PathBuf>> {
+        let published = cargo::published("include");
+        let inherited = published.iter().flat_map(env::split_paths);
+        let all = self.includes.iter().cloned().chain(inherited);
+        all.map(|folder| files::absolute(&folder)).collect()
+    }
+
+    fn add(
+        &mut self,
+        scope: Scope,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> &mut Self {
+        let sources = paths.into_iter().map(|path| (scope, path.as_ref().into()));
+        self.sources.extend(sources);
+        self
+    }
+
+    fn depend_on(&mut self, dependency: Dependency) -> &mut Self {
+        self.dependencies.push(dependency);
+        self
+    }
+}

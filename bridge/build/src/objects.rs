@@ -1,0 +1,246 @@
+//! Turns a build's sources into objects that can share one binary.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::build::Scope;
+use crate::compiler::Compiler;
+use crate::library::{Library, Usage, is_archive};
+use crate::nvcc::Nvcc;
+use crate::step::{Step, capture};
+use crate::{Build, Platform, Result, Sdk, files, jobs};
+
+/// The start of the symbols through which relocatable device code finds its device link.
+const DEVICE_LINK_PREFIX: &str = "__cudaRegisterLinkedBinary_";
+
+/// A build with its tools found and its libraries resolved.
+pub(crate) struct Session<'a> {
+    build: &'a Build,
+    pub folder: PathBuf,
+    pub platforms: BTreeSet<Platform>,
+    pub compiler: Compiler,
+    pub usage: Usage,
+    /// Present if CUDA is enabled and the build has a use for it.
+    pub nvcc: Option<Nvcc>,
+    flags: Vec<OsString>,
+}
+
+/// A source file, as one platform or none sees it.
+pub(crate) struct Unit {
+    pub platform: Option<Platform>,
+    pub source: PathBuf,
+    pub has_device_code: bool,
+}
+
+impl Unit {
+    pub fn plain(source: PathBuf) -> Self {
+        Self {
+            platform: None,
+            source,
+            has_device_code: false,
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    /// `folder` takes the intermediate files, and `flags` go to every compilation.
+    pub fn new(build: &'a Build, folder: PathBuf, flags: &[&str]) -> Result<Self> {
+        files::create_dir(&folder)?;
+        let platforms = build.enabled_platforms()?;
+        let compiler = Compiler::new(build)?;
+        let is_for_cuda = |s| matches!(s, Scope::Portable | Scope::Only(Platform::Cuda));
+        let may_use_cuda = !build.dependencies.is_empty()
+            || build.sources.iter().any(|(scope, _)| is_for_cuda(*scope));
+        let mut cuda = None;
+        if may_use_cuda && platforms.contains(&Platform::Cuda) {
+            cuda = Sdk::find(Platform::Cuda)?;
+        }
+
+        let mut usage = Usage::default();
+        for dependency in &build.dependencies {
+            usage.add(dependency, cuda.as_ref())?;
+        }
+        if let Some(sdk) = &cuda {
+            usage.add_cuda_runtime(sdk)?;
+        }
+        let mut flags: Vec<OsString> = flags.iter().map(OsString::from).collect();
+        for include in build.include_dirs()? {
+            flags.extend(["-I".into(), include.into()]);
+        }
+        flags.extend(usage.compile_flags.iter().cloned());
+        let nvcc = cuda
+            .map(|sdk| Nvcc::new(sdk, build, &compiler))
+            .transpose()?;
+        Ok(Self {
+            build,
+            folder,
+            platforms,
+            compiler,
+            usage,
+            nvcc,
+            flags,
+        })
+    }
+
+    /// Every compilation that the build asks for, the slow ones first.
+    pub fn units(&self) -> Result<Vec<Unit>> {
+        let mut units = Vec::<Unit>::new();
+        for platform in self.platforms.iter().rev().copied().map(Some).chain([None]) {
+            for (scope, path) in &self.build.sources {
+                let applies = match *scope {
+                    Scope::Portable => platform.is_some(),
+                    Scope::Only(only) => platform == Some(only),
+                    Scope::Plain => platform.is_none(),
+                };
+                if !applies {
+                    continue;
+                }
+                let source = files::existing(path)?;
+                let is_kernel_source =
+                    *scope == Scope::Portable || path.extension().is_some_and(|e| e == "cu");
+                if !units
+                    .iter()
+                    .any(|u| u.platform == platform && u.source == source)
+                {
+                    units.push(Unit {
+                        platform,
+                        source,
+                        has_device_code: is_kernel_source && platform == Some(Platform::Cuda),
+                    });
+                }
+            }
+        }
+        Ok(units)
+    }
+
+    /// The step that compiles `unit` to an object.
+    pub fn compile(&self, unit: &Unit) -> Result<Step> {
+        let label = unit.platform.map_or("cpp", Platform::name);
+        let (name, digest) = (files::name(&unit.source), files::digest(&unit.source));
+        let object = self.folder.join(format!("{name}-{digest}.{label}.o"));
+        match &self.nvcc {
+            Some(nvcc) if unit.has_device_code => {
+                let mode = if self.build.separable_compilation {
+                    "-dc"
+                } else {
+                    "-c"
+                };
+                nvcc.compile(mode, &unit.source, &self.nvcc_host_flags(), &object)
+            }
+            _ => Ok((self.compiler).compile(&unit.source, &self.flags(unit.platform), &object)),
+        }
+    }
+
+    pub fn nvcc_host_flags(&self) -> Vec<OsString> {
+        [self.compiler.flags(), &self.flags(Some(Platform::Cuda))].concat()
+    }
+
+    fn flags(&self, platform: Option<Platform>) -> Vec<OsString> {
+        let mut flags = self.flags.clone();
+        if let Some(platform) = platform {
+            flags.push(platform.define_flag().into());
+            flags.extend(self.compiler.localisable_flags().iter().map(OsString::from));
+        }
+        if let (Some(Platform::Cuda), Some(nvcc)) = (platform, &self.nvcc) {
+            for folder in nvcc.sdk.include_dirs() {
+                flags.extend(["-isystem".into(), folder.into()]);
+            }
+        }
+        flags
+    }
+
+    /// Compiles the build and `extra`. Returns one object a platform and one a plain source.
+    pub fn objects(&self, extra: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+        let mut units = self.units()?;
+        units.extend(extra.into_iter().map(Unit::plain));
+        let steps = units.iter().map(|unit| self.compile(unit));
+        let steps = steps.collect::<Result<Vec<_>>>()?;
+        let outputs: Vec<_> = steps.iter().map(|step| step.output().to_owned()).collect();
+        jobs::run_all(steps)?;
+
+        let objects_of = |platform| -> Vec<PathBuf> {
+            let pairs = units.iter().zip(&outputs);
+            let own = pairs.filter(|(unit, _)| unit.platform == platform);
+            own.map(|(_, object)| object.clone()).collect()
+        };
+        let mut objects = objects_of(None);
+        for &platform in &self.platforms {
+            let mut parts = objects_of(Some(platform));
+            let mut exported = None;
+            if let (Platform::Cuda, Some(nvcc)) = (platform, &self.nvcc) {
+                exported = self.add_device_link(nvcc, &mut parts)?;
+            }
+            if !parts.is_empty() {
+                objects.push(self.localise(platform, &parts, exported)?);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Adds to `parts` the device link of themselves and of the archives that lack one. Returns
+    /// the pattern of the symbols that those archives will look for.
+    fn add_device_link(&self, nvcc: &Nvcc, parts: &mut Vec<PathBuf>) -> Result<Option<String>> {
+        let mut archives = Vec::new();
+        for path in self.usage.libraries.iter().filter_map(Library::path) {
+            if is_archive(path) && self.awaits_device_link(path)? {
+                archives.push(path.to_owned());
+            }
+        }
+        let is_separable = self.build.separable_compilation && !parts.is_empty();
+        if !is_separable && archives.is_empty() {
+            return Ok(None);
+        }
+        let inputs = [parts.as_slice(), &archives].concat();
+        let output = self.folder.join("device-link.o");
+        parts.push(nvcc.device_link(&[], &inputs, &output)?.run()?);
+        parts.push(nvcc.sdk.library("cudadevrt")?);
+        Ok((!archives.is_empty()).then(|| format!("{DEVICE_LINK_PREFIX}*")))
+    }
+
+    fn awaits_device_link(&self, archive: &Path) -> Result<bool> {
+        let symbols = self.symbols(archive, "--extern-only")?;
+        let hooks = symbols
+            .iter()
+            .filter(|s| s.0.starts_with(DEVICE_LINK_PREFIX));
+        let (wanted, defined): (Vec<_>, Vec<_>) = hooks.partition(|(_, kind)| *kind == 'U');
+        Ok(wanted.iter().any(|w| defined.iter().all(|d| d.0 != w.0)))
+    }
+
+    /// The name and `nm` type of each symbol in `file` that `selection` picks.
+    pub fn symbols(&self, file: &Path, selection: &str) -> Result<Vec<(String, char)>> {
+        let mut nm = self.compiler.binary_tool("nm")?;
+        let table = capture(nm.args(["--portability", selection]).arg(file))?;
+        let parse = |line: &str| {
+            let (name, rest) = line.split_once(' ')?;
+            Some((name.to_owned(), rest.chars().next()?))
+        };
+        Ok(table.lines().filter_map(parse).collect())
+    }
+
+    /// Merges a platform's objects and makes their symbols local, except `exported`.
+    ///
+    /// The same source defines the same names on every platform. Strong ones would clash, and the
+    /// linker would silently keep one platform's copy of each template and inline function.
+    fn localise(
+        &self,
+        platform: Platform,
+        parts: &[PathBuf],
+        exported: Option<String>,
+    ) -> Result<PathBuf> {
+        let merged = self.folder.join(format!("{platform}.merged.o"));
+        let mut ld = self.compiler.binary_tool("ld")?;
+        ld.args(["-r", "--force-group-allocation", "-o"]);
+        ld.arg(&merged).args(parts);
+        Step::new(ld, &merged).reading(parts).run()?;
+
+        let local = self.folder.join(format!("{platform}.o"));
+        let mut objcopy = self.compiler.binary_tool("objcopy")?;
+        objcopy.arg("--wildcard").arg(match exported {
+            Some(pattern) => format!("--keep-global-symbol={pattern}"),
+            None => "--localize-symbol=*".into(),
+        });
+        objcopy.arg(&merged).arg(&local);
+        Step::new(objcopy, &local).reading([merged]).run()
+    }
+}

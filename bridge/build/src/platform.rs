@@ -1,0 +1,53 @@
+//! The platforms that a source can be built for.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// Somewhere that kernels run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Platform {
+    /// The CPU. Its sources see `GPUBRIDGE_HOST`.
+    Host,
+    /// NVIDIA GPUs. Its sources see `GPUBRIDGE_CUDA`.
+    Cuda,
+}
+
+impl Platform {
+    const ALL: [Self; 2] = [Self::Host, Self::Cuda];
+
+    /// The name that `Device::open` knows the platform by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Cuda => "cuda",
+        }
+    }
+
+    pub(crate) fn define_flag(self) -> String {
+        format!("-DGPUBRIDGE_{}=1", self.name().to_uppercase())
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl FromStr for Platform {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|known| known.name() == name);
+        found.ok_or_else(|| {
+            Error::configuration(format!(
+                "gpubridge-build knows no platform `{name}`, only {}; \
+                 use the same version of gpubridge and gpubridge-build",
+                Self::ALL.map(Self::name).join(" and ")
+            ))
+        })
+    }
+}
