@@ -21,7 +21,7 @@ pub enum Scalar {
 }
 
 /// A type that arithmetic is done in.
-pub(crate) trait Real: Approximations + bytemuck::Pod + Element<Real = Self> {
+pub(crate) trait Real: Approximations + Element<Real = Self> {
     fn from_f64(value: f64) -> Self;
 
     /// Computes `c = alpha * a * b + beta * c` on this thread. A zero `beta` leaves `c` unread.
@@ -33,7 +33,7 @@ pub(crate) trait Real: Approximations + bytemuck::Pod + Element<Real = Self> {
 }
 
 /// A type that matrices are stored in.
-pub(crate) trait Element: Copy + 'static {
+pub(crate) trait Element: bytemuck::Pod {
     type Real: Real;
 
     /// The same view, if its elements need no conversion.
@@ -103,7 +103,7 @@ real!(f32, gemm_f32::gemm::f32::get_gemm_fn);
 real!(f64, gemm_f64::gemm::f64::get_gemm_fn);
 
 macro_rules! half {
-    ($half:ty) => {
+    ($half:ty, $widen:expr) => {
         impl Element for $half {
             type Real = f32;
 
@@ -113,7 +113,9 @@ macro_rules! half {
 
             #[inline(always)]
             fn widen(from: &[Self], to: &mut [f32]) {
-                from.convert_to_f32_slice(to);
+                for (to, from) in to.iter_mut().zip(from) {
+                    *to = $widen(u32::from(from.to_bits()));
+                }
             }
 
             #[inline(always)]
@@ -124,5 +126,27 @@ macro_rules! half {
     };
 }
 
-half!(f16);
-half!(bf16);
+half!(f16, widen_f16);
+half!(bf16, |bits| f32::from_bits(bits << 16));
+
+/// Thin products spend most of their time here. This vectorises in its caller's loop, whereas
+/// `half` makes a call for every eight elements.
+#[inline(always)]
+fn widen_f16(bits: u32) -> f32 {
+    let (sign, magnitude) = (bits & 0x8000, bits & 0x7fff);
+    let subnormal =
+        (magnitude as f32 * const { f16::MIN_POSITIVE_SUBNORMAL.to_f32_const() }).to_bits();
+    // Infinities and NaNs go from one top exponent to the other; the rest change bias.
+    let exponent_step = if magnitude >= 0x7c00 {
+        255 - 31
+    } else {
+        127 - 15
+    };
+    let normal = (magnitude << 13) + (exponent_step << 23);
+    let widened = if magnitude < 0x0400 {
+        subnormal
+    } else {
+        normal
+    };
+    f32::from_bits(sign << 16 | widened)
+}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use num_traits::Zero;
+use bytemuck::Zeroable;
 
 use crate::element::Element;
 use crate::simd::vectorised;
@@ -115,21 +115,19 @@ impl<E: Element> Matrix<E> {
                     }
                     return;
                 }
+                let mut transposer = Transposer::new();
                 for columns in spans(0..self.columns, SQUARE) {
                     for rows in spans(0..self.rows, SQUARE) {
                         let from = self.block(rows.clone(), columns.clone()).transposed();
                         let to = copy.block(rows, columns.clone());
-                        let mut square = [[E::Real::zero(); SQUARE]; SQUARE];
-                        for (index, line) in square[..from.rows].iter_mut().enumerate() {
-                            // SAFETY: the view's columns are contiguous, since its rows are not.
-                            E::widen(unsafe { from.row(index) }, &mut line[..from.columns]);
-                        }
-                        for index in 0..to.rows {
-                            // SAFETY: `to` lies in `buffer`.
-                            for (value, line) in
-                                unsafe { to.row_mut(index) }.iter_mut().zip(&square)
-                            {
-                                *value = line[index];
+                        // SAFETY: the view's columns are contiguous, since its rows are not, and
+                        // `to` lies in `buffer`.
+                        unsafe {
+                            // The same call, but the compiler knows the first one's sizes.
+                            if (to.rows, to.columns) == (SQUARE, SQUARE) {
+                                transposer.copy(from, to, SQUARE, SQUARE);
+                            } else {
+                                transposer.copy(from, to, to.rows, to.columns);
                             }
                         }
                     }
@@ -137,6 +135,65 @@ impl<E: Element> Matrix<E> {
             },
         );
         copy
+    }
+}
+
+/// Room to widen and transpose one square.
+#[repr(C, align(64))]
+struct Transposer<E: Element> {
+    stored: [E; SQUARE * SQUARE],
+    square: [E::Real; SQUARE * SQUARE],
+    spare: [E::Real; SQUARE * SQUARE],
+}
+
+impl<E: Element> Transposer<E> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self {
+            stored: Zeroable::zeroed(),
+            square: Zeroable::zeroed(),
+            spare: Zeroable::zeroed(),
+        }
+    }
+
+    /// Writes the transpose of `from` to `to`, which is `rows` by `columns`, at most a square.
+    ///
+    /// # Safety
+    ///
+    /// Both views are valid and row-major, `from` is initialised, and `to` is ours alone.
+    #[inline(always)]
+    unsafe fn copy(&mut self, from: Matrix<E>, to: Matrix<E::Real>, rows: usize, columns: usize) {
+        let Self {
+            stored,
+            square,
+            spare,
+        } = self;
+        for index in 0..columns {
+            // SAFETY: the caller's promise.
+            let line = unsafe { from.row(index) };
+            stored[index * SQUARE..][..rows].copy_from_slice(&line[..rows]);
+        }
+        E::widen(stored, square);
+        // A riffle rotates the bits of each index by one, so four of them swap row and column.
+        // Unlike a plain transposition, they compile to vector shuffles.
+        for _ in 0..2 {
+            riffle(square, spare);
+            riffle(spare, square);
+        }
+        for index in 0..rows {
+            // SAFETY: the caller's promise.
+            let line = unsafe { to.row_mut(index) };
+            line[..columns].copy_from_slice(&square[index * SQUARE..][..columns]);
+        }
+    }
+}
+
+/// Interleaves the two halves of `from`.
+#[inline(always)]
+fn riffle<T: Copy, const N: usize>(from: &[T; N], to: &mut [T; N]) {
+    for index in 0..N / 2 {
+        to[2 * index] = from[index];
+        to[2 * index + 1] = from[N / 2 + index];
     }
 }
 

@@ -18,8 +18,9 @@ use parking_lot::{Condvar, Mutex};
 /// How long a thread polls before it sleeps: enough to bridge back-to-back calls.
 const SPIN: Duration = Duration::from_micros(100);
 
-/// Long loops are claimed in runs, this many a thread, so that tiny bodies share no hot counter.
-const RUNS_PER_THREAD: usize = 64;
+/// A claim takes this fraction of a thread's share of what is left. Long runs at first keep tiny
+/// bodies off the shared counter, and short ones at the end let the threads finish together.
+const CLAIM_DIVISOR: usize = 4;
 
 /// How many threads share a [`parallel_for`], the caller included.
 ///
@@ -54,7 +55,6 @@ pub fn parallel_for(count: usize, body: &(dyn Fn(usize) + Sync)) {
         // SAFETY: only the lifetime changes, and this call outlasts every use: see `Job::body`.
         body: unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), Body>(body) },
         count,
-        run: count.div_ceil(threads().saturating_mul(RUNS_PER_THREAD)),
         next: AtomicUsize::new(0),
         unfinished: AtomicUsize::new(count),
         panic: Mutex::new(None),
@@ -74,8 +74,6 @@ struct Job {
     /// Alive while `unfinished` is above zero, because the caller waits for that.
     body: Body,
     count: usize,
-    /// Indices claimed at a time.
-    run: usize,
     /// The first unclaimed index.
     next: AtomicUsize,
     unfinished: AtomicUsize,
@@ -92,7 +90,8 @@ unsafe impl Sync for Job {}
 impl Job {
     /// Runs indices until none is left to claim.
     fn work(&self) {
-        let end_of_run = |start: usize| start + self.run.min(self.count - start);
+        let divisor = threads().saturating_mul(CLAIM_DIVISOR);
+        let end_of_run = |start: usize| start + ((self.count - start) / divisor).max(1);
         let claim = |start| (start < self.count).then(|| end_of_run(start));
         let mut done = 0;
         while let Ok(start) = self.next.fetch_update(Relaxed, Relaxed, claim) {

@@ -276,6 +276,22 @@ fn half_sums_may_exceed_the_half_range_on_the_way() {
     assert_eq!(c, [f16::ONE]);
 }
 
+/// Multiplying by one must keep subnormals, infinities and NaNs.
+fn every_value_survives<T: Stored>(from_bits: fn(u16) -> T) {
+    let x: Vec<T> = (0..=u16::MAX).map(from_bits).collect();
+    let mut y = vec![T::zero(); x.len()];
+    run(&plain::<T>(1, x.len(), 1), 0, &[T::one()], &x, &mut y, None);
+    for (bits, (x, y)) in x.into_iter().zip(y).enumerate() {
+        assert!(x == y || (x.is_nan() && y.is_nan()), "{bits:#06x}");
+    }
+}
+
+#[test]
+fn every_half_value_survives() {
+    every_value_survives(f16::from_bits);
+    every_value_survives(bf16::from_bits);
+}
+
 /// Relative error, far into the negative tail, where `1 + erf` and `1 + tanh` would give zero.
 fn gelu_is_accurate<T: Stored>(reach: f64) {
     let extremes = [

@@ -15,6 +15,8 @@ const STRIP_ROWS: usize = 48;
 const DOT_RESULTS: usize = 256;
 /// The size of one slab of a tile's part of B, which should stay in a core's own cache.
 const SLAB_BYTES: usize = 512 << 10;
+/// Long enough to hide the update of C, short enough for a kernel's rows of A to stay in L1.
+const DEPTH_BYTES: usize = 2048;
 /// Bounds the sums that a half-precision tile keeps in `f32`.
 const TILE_ELEMENTS: usize = 512 << 10;
 /// The fewest multiplications that are worth a thread.
@@ -39,6 +41,9 @@ pub(super) struct Plan {
     pub slab_depth: usize,
     pub strip_rows: usize,
     pub panel_columns: usize,
+    /// Whether the kernels add to every sum at each step of k. Such sums are kept outside C, where
+    /// neighbouring tiles would fight over a cache line.
+    pub sweeps: bool,
     pub parallel: bool,
 }
 
@@ -47,16 +52,23 @@ pub(super) struct Plan {
 struct Choices {
     layout: Layout,
     slab_bytes: usize,
+    /// The length in k of a slab of panels.
+    depth_bytes: usize,
     threads: usize,
 }
 
 impl Choices {
     fn default_for(gemm: &Gemm) -> Self {
         let Gemm { m, n, k, batch, .. } = *gemm;
-        let thin = n <= 8 || (gemm.transpose_b && m <= 8);
-        let layout = if thin && !gemm.transpose_a && k >= 32 {
+        // Dot products spare a thin product from transposing B, or from half-empty vectors, but
+        // each ends with a sum across lanes that only a long k repays.
+        let few_rows = gemm.transpose_b && m <= 32 && (k >= 8 * m || m * n <= DOT_RESULTS);
+        let few_columns = !gemm.transpose_a && n <= 16 && k >= 8 * n;
+        // Away from x86, the crate has them only for vectors.
+        let has_dots = cfg!(target_arch = "x86_64") || m == 1 || n == 1;
+        let layout = if has_dots && (few_rows || few_columns) {
             Layout::Columns
-        } else if m <= STRIP_ROWS || n * k <= 64 * 64 {
+        } else if m <= STRIP_ROWS || n * k <= 96 * 96 {
             Layout::Rows
         } else {
             Layout::Packed
@@ -69,6 +81,7 @@ impl Choices {
         Self {
             layout,
             slab_bytes: SLAB_BYTES,
+            depth_bytes: DEPTH_BYTES,
             threads,
         }
     }
@@ -97,6 +110,12 @@ impl Plan {
             slab_bytes,
             ..default
         }));
+        choices.extend(
+            [DEPTH_BYTES / 4, DEPTH_BYTES * 2].map(|depth_bytes| Choices {
+                depth_bytes,
+                ..default
+            }),
+        );
         let fewer_or_all = if default.threads == threads() {
             threads().div_ceil(2)
         } else {
@@ -121,6 +140,7 @@ impl Plan {
         Choices {
             layout,
             slab_bytes,
+            depth_bytes,
             threads,
         }: Choices,
     ) -> Self {
@@ -139,7 +159,7 @@ impl Plan {
             // Matrix-vector kernels sweep the matrix's contiguous lines, so keep those long.
             Layout::Rows if m == 1 && !gemm.transpose_b => (1, 2048, 32),
             _ if n == 1 && gemm.transpose_a => (2048, 1, 32),
-            Layout::Rows | Layout::Packed => (STRIP_ROWS, panel, 2048 / real_bytes),
+            Layout::Rows | Layout::Packed => (STRIP_ROWS, panel, depth_bytes / real_bytes),
         };
         let slab_depth = k.div_ceil(k.div_ceil(depth)).next_multiple_of(16).min(k);
         let widest = (slab_bytes / real_bytes / depth).max(panel_columns);
@@ -151,6 +171,7 @@ impl Plan {
             slab_depth,
             strip_rows: strip_rows.min(tile_rows),
             panel_columns: panel_columns.min(tile_columns),
+            sweeps: strip_rows == 1 || panel_columns == 1,
             parallel: threads > 1,
         }
     }

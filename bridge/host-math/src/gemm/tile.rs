@@ -60,11 +60,15 @@ impl<E: Element> Product<E> {
         // that is not written again while that view is in use.
         unsafe {
             let bias = self.bias.map(|view| bias.widened(view).row(0));
-            let sums = if self.beta.is_zero() {
-                E::as_real(self.c).unwrap_or_else(|| Matrix::dense(sums.reserve(m * n), m, n))
-            } else {
-                sums.widened(self.c)
-            };
+            let in_place = E::as_real(self.c).filter(|_| !plan.sweeps);
+            let sums = in_place.unwrap_or_else(|| {
+                let buffer = sums.reserve(m * n);
+                if self.beta.is_zero() {
+                    Matrix::dense(buffer, m, n)
+                } else {
+                    self.c.copy_to(buffer)
+                }
+            });
             for slab in spans(0..k, plan.slab_depth) {
                 let beta = if slab.start == 0 {
                     self.beta
@@ -73,31 +77,35 @@ impl<E: Element> Product<E> {
                 };
                 let b = Slab::new(self.b.block(slab.clone(), 0..n), plan, panels);
                 for rows in spans(0..m, plan.strip_rows) {
-                    let a = strip.widened(self.a.block(rows.clone(), slab.clone()));
+                    let a = self.a.block(rows.clone(), slab.clone());
+                    let a = match plan.layout {
+                        _ if a.has_contiguous_rows() => strip.widened(a),
+                        Layout::Columns => a.copy_to(strip.reserve(a.rows * a.columns)),
+                        // A transposed strip is scattered, so gather it for several panels.
+                        _ if n > plan.panel_columns => strip.copy_of(a),
+                        _ => strip.widened(a),
+                    };
                     for columns in spans(0..n, plan.panel_columns) {
                         let sums = sums.block(rows.clone(), columns.clone());
                         Real::multiply(self.alpha, a, b.panel(columns), beta, sums);
                     }
                     if slab.end == k {
-                        self.finish(
-                            sums.block(rows.clone(), 0..n),
-                            bias,
-                            self.c.block(rows, 0..n),
-                        );
+                        let c = in_place.is_none().then(|| self.c.block(rows.clone(), 0..n));
+                        self.finish(sums.block(rows, 0..n), bias, c);
                     }
                 }
             }
         }
     }
 
-    /// Applies the epilogue to finished `sums` while they are in cache, and rounds them into `c`.
+    /// Applies the epilogue to finished `sums` while they are in cache, and rounds them into `c`
+    /// unless they are there already.
     ///
     /// # Safety
     ///
-    /// Both views are valid, row-major and ours alone. They are the same if `E` is its own `Real`.
-    unsafe fn finish(&self, sums: Matrix<E::Real>, bias: Option<&[E::Real]>, c: Matrix<E>) {
-        let in_place = E::as_real(c).is_some();
-        if in_place && bias.is_none() && self.activation == Activation::Identity {
+    /// Both views are valid, row-major and ours alone, and they do not overlap.
+    unsafe fn finish(&self, sums: Matrix<E::Real>, bias: Option<&[E::Real]>, c: Option<Matrix<E>>) {
+        if c.is_none() && bias.is_none() && self.activation == Activation::Identity {
             return;
         }
         vectorised(
@@ -110,7 +118,7 @@ impl<E: Element> Product<E> {
                         *sum = *sum + bias;
                     }
                     self.activation.apply(row);
-                    if !in_place {
+                    if let Some(c) = c {
                         // SAFETY: the caller's promise.
                         E::narrow(row, unsafe { c.row_mut(index) });
                     }
@@ -188,22 +196,30 @@ impl Buffer {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 
-    /// `view` itself if it needs no conversion, or else a copy in this buffer that runs the same way.
+    /// `view` itself if it needs no conversion, or else [`Self::copy_of`] it.
     ///
     /// # Safety
     ///
     /// `view` is valid and initialised.
     unsafe fn widened<E: Element>(&mut self, view: Matrix<E>) -> Matrix<E::Real> {
-        E::as_real(view).unwrap_or_else(|| {
-            let buffer = self.reserve(view.rows * view.columns);
-            // SAFETY: the caller's promise.
-            unsafe {
-                if view.has_contiguous_rows() {
-                    view.copy_to(buffer)
-                } else {
-                    view.transposed().copy_to(buffer).transposed()
-                }
+        // SAFETY: the caller's promise.
+        E::as_real(view).unwrap_or_else(|| unsafe { self.copy_of(view) })
+    }
+
+    /// A dense, widened copy that is contiguous in the same direction as `view`.
+    ///
+    /// # Safety
+    ///
+    /// `view` is valid and initialised.
+    unsafe fn copy_of<E: Element>(&mut self, view: Matrix<E>) -> Matrix<E::Real> {
+        let buffer = self.reserve(view.rows * view.columns);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if view.has_contiguous_rows() {
+                view.copy_to(buffer)
+            } else {
+                view.transposed().copy_to(buffer).transposed()
             }
-        })
+        }
     }
 }
