@@ -5,8 +5,7 @@
 
 constexpr unsigned kTile = 16;
 
-// out = the transpose of `in`, rows x columns; 16 x 16 threads, grid x over columns and y over
-// rows.
+// out = the transpose of `in`, which is rows x columns; 16 x 16 threads, grid x over columns.
 extern "C" __global__ void __launch_bounds__(kTile* kTile)
     transpose(const float* in, float* out, uint32_t rows, uint32_t columns) {
   __shared__ float tile[kTile][kTile + 1];
@@ -31,8 +30,7 @@ extern "C" __global__ void block_sums(const int32_t* in, int32_t* sums, uint64_t
 }
 GPUBRIDGE_KERNEL(block_sums);
 
-// Threads from n up exit; of block b's others, out[3b..] = how many, whether all, whether any
-// in[i].
+// out[3b..3b + 3) = how many, whether all, and whether any of block b's part of in[0..n) are not 0.
 extern "C" __global__ void block_votes(const int32_t* in, int32_t* out, uint64_t n) {
   const uint64_t i = uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (i >= n) return;
