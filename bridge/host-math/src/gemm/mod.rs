@@ -43,6 +43,8 @@ pub struct Gemm {
 }
 
 /// How many different strategies [`gemm`] has for this product. Variant 0 is the default.
+///
+/// The numbering depends on [`crate::threads`]. Variants may differ in their rounding.
 pub fn variants(gemm: &Gemm) -> usize {
     Plan::candidates(gemm).len()
 }

@@ -13,6 +13,8 @@ const PANEL_BYTES: usize = 256;
 const STRIP_ROWS: usize = 48;
 /// The most results for which the crate takes dot products.
 const DOT_RESULTS: usize = 256;
+/// The length in k of a slab of dot products.
+const DOT_DEPTH: usize = 2048;
 /// The size of one slab of a tile's part of B, which should stay in a core's own cache.
 const SLAB_BYTES: usize = 512 << 10;
 /// Long enough to hide the update of C, short enough for a kernel's rows of A to stay in L1.
@@ -98,36 +100,26 @@ impl Plan {
     /// The default plan, then each distinct plan that differs from it in one choice.
     pub fn candidates(gemm: &Gemm) -> Vec<Self> {
         let default = Choices::default_for(gemm);
-        let mut choices = vec![default];
-        choices.extend([Layout::Packed, Layout::Rows].map(|layout| Choices { layout, ..default }));
-        if gemm.m.min(gemm.n) <= STRIP_ROWS {
-            choices.push(Choices {
-                layout: Layout::Columns,
-                ..default
-            });
-        }
-        choices.extend([SLAB_BYTES / 2, SLAB_BYTES * 2].map(|slab_bytes| Choices {
-            slab_bytes,
-            ..default
-        }));
-        choices.extend(
-            [DEPTH_BYTES / 4, DEPTH_BYTES * 2].map(|depth_bytes| Choices {
-                depth_bytes,
-                ..default
-            }),
-        );
-        let fewer_or_all = if default.threads == threads() {
-            threads().div_ceil(2)
-        } else {
-            threads()
+        let vary = |change: &dyn Fn(&mut Choices)| {
+            let mut choices = default;
+            change(&mut choices);
+            Self::with(gemm, choices)
         };
-        choices.push(Choices {
-            threads: fewer_or_all,
-            ..default
-        });
-
+        let thin = gemm.m.min(gemm.n) <= STRIP_ROWS;
+        let all = threads();
         let mut plans = Vec::new();
-        for plan in choices.into_iter().map(|choices| Self::with(gemm, choices)) {
+        for plan in [
+            Self::with(gemm, default),
+            vary(&|it| it.layout = Layout::Packed),
+            vary(&|it| it.layout = Layout::Rows),
+            vary(&|it| it.layout = if thin { Layout::Columns } else { it.layout }),
+            vary(&|it| it.slab_bytes /= 2),
+            vary(&|it| it.slab_bytes *= 2),
+            vary(&|it| it.depth_bytes /= 4),
+            vary(&|it| it.depth_bytes *= 2),
+            vary(&|it| it.threads = it.threads.div_ceil(2)),
+            vary(&|it| it.threads = all.min(it.threads * 2)),
+        ] {
             if !plans.contains(&plan) {
                 plans.push(plan);
             }
@@ -135,25 +127,26 @@ impl Plan {
         plans
     }
 
-    fn with(
-        gemm: &Gemm,
-        Choices {
+    fn with(gemm: &Gemm, choices: Choices) -> Self {
+        let Choices {
             layout,
             slab_bytes,
             depth_bytes,
             threads,
-        }: Choices,
-    ) -> Self {
+        } = choices;
         let Gemm { m, n, k, .. } = *gemm;
         let real_bytes = if gemm.scalar == Scalar::F64 { 8 } else { 4 };
         let panel = PANEL_BYTES / real_bytes;
         let (strip_rows, panel_columns, depth) = match layout {
             Layout::Columns => {
-                let side = |other: usize| DOT_RESULTS / other.min(16) / 4 * 4;
+                // As many results a call as the crate allows, unless their operands outgrow the cache.
+                let (short, depth) = (DOT_RESULTS.isqrt(), k.min(DOT_DEPTH));
+                let cached = (slab_bytes / 4 / real_bytes / depth).max(short);
+                let long = (DOT_RESULTS / m.min(n).min(short)).min(cached) / 4 * 4;
                 if m <= n {
-                    (16, side(m), 2048)
+                    (short, long, DOT_DEPTH)
                 } else {
-                    (side(n), 16, 2048)
+                    (long, short, DOT_DEPTH)
                 }
             }
             // Matrix-vector kernels sweep the matrix's contiguous lines, so keep those long.
@@ -185,19 +178,24 @@ fn tile_shape(gemm: &Gemm, threads: usize, granule: usize, widest: usize) -> (us
     const ROW_GRANULE: usize = 12;
 
     let Gemm { m, n, batch, .. } = *gemm;
-    let cuts = |length: usize, longest: usize, granule: usize| {
-        let fewest = length.div_ceil(longest / granule * granule);
-        (fewest..fewest + threads)
-            .map(move |parts| length.div_ceil(parts).next_multiple_of(granule).min(length))
+    let cut = |length: usize, parts: usize, granule: usize| {
+        length.div_ceil(parts).next_multiple_of(granule).min(length)
     };
+    let fewest_across = n.div_ceil(widest / granule * granule);
+    let most_across = n.div_ceil(granule).min(fewest_across + threads - 1);
+    let shapes = (fewest_across..=most_across).flat_map(|across| {
+        let columns = cut(n, across, granule);
+        let per_band = batch * n.div_ceil(columns);
+        let fewest_down = m.div_ceil(TILE_ELEMENTS / columns);
+        // More bands of rows can occupy the threads that the last round would leave idle.
+        let filling = (fewest_down * per_band).next_multiple_of(threads) / per_band;
+        [fewest_down, filling, fewest_down + 1].map(|down| (cut(m, down, ROW_GRANULE), columns))
+    });
     let time = |&(rows, columns): &(usize, usize)| {
         let tiles = batch * m.div_ceil(rows) * n.div_ceil(columns);
         tiles.div_ceil(threads) as u128 * (rows * columns + FETCH * (rows + columns)) as u128
     };
-    cuts(n, widest, granule)
-        .flat_map(|columns| {
-            cuts(m, TILE_ELEMENTS / columns, ROW_GRANULE).map(move |rows| (rows, columns))
-        })
+    shapes
         .min_by_key(time)
-        .expect("there is at least one thread")
+        .expect("the fewest tiles are a candidate")
 }
