@@ -22,7 +22,7 @@ const DEPTH_BYTES: usize = 2048;
 /// Bounds the sums that a half-precision tile keeps in `f32`.
 const TILE_ELEMENTS: usize = 512 << 10;
 /// The fewest multiplications that are worth a thread.
-const WORK_PER_THREAD: usize = 200_000;
+const WORK_PER_THREAD: usize = 150_000;
 
 /// How the kernels want B.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -154,7 +154,7 @@ impl Plan {
             _ if n == 1 && gemm.transpose_a => (2048, 1, 32),
             Layout::Rows | Layout::Packed => (STRIP_ROWS, panel, depth_bytes / real_bytes),
         };
-        let slab_depth = k.div_ceil(k.div_ceil(depth)).next_multiple_of(16).min(k);
+        let slab_depth = cut(k, k.div_ceil(depth), 16);
         let widest = (slab_bytes / real_bytes / depth).max(panel_columns);
         let (tile_rows, tile_columns) = tile_shape(gemm, threads, panel.min(panel_columns), widest);
         Self {
@@ -163,11 +163,22 @@ impl Plan {
             tile_columns,
             slab_depth,
             strip_rows: strip_rows.min(tile_rows),
-            panel_columns: panel_columns.min(tile_columns),
+            // Even panels, because a sliver at the end would keep few vector registers busy.
+            panel_columns: cut(
+                tile_columns,
+                tile_columns.div_ceil(panel_columns),
+                (panel / 4).min(panel_columns),
+            )
+            .min(panel_columns),
             sweeps: strip_rows == 1 || panel_columns == 1,
             parallel: threads > 1,
         }
     }
+}
+
+/// The length, in whole granules, that cuts `length` most evenly into at most `parts`.
+fn cut(length: usize, parts: usize, granule: usize) -> usize {
+    length.div_ceil(parts).next_multiple_of(granule).min(length)
 }
 
 /// The rows and columns of the tiles with which `threads` should finish soonest.
@@ -178,9 +189,6 @@ fn tile_shape(gemm: &Gemm, threads: usize, granule: usize, widest: usize) -> (us
     const ROW_GRANULE: usize = 12;
 
     let Gemm { m, n, batch, .. } = *gemm;
-    let cut = |length: usize, parts: usize, granule: usize| {
-        length.div_ceil(parts).next_multiple_of(granule).min(length)
-    };
     let fewest_across = n.div_ceil(widest / granule * granule);
     let most_across = n.div_ceil(granule).min(fewest_across + threads - 1);
     let shapes = (fewest_across..=most_across).flat_map(|across| {
