@@ -1,0 +1,22 @@
+// The simulated machine, read once from GPUBRIDGE_STANDIN_* variables.
+#pragma once
+
+#include <cstdint>
+
+namespace standin {
+
+struct Config {
+  int devices;
+  uint64_t memory_bytes;
+  bool peer_access;
+  int architecture;
+  int driver_version;
+  int init_result;
+  uint64_t blas_version;
+  bool allow_violations;
+  bool trace;
+};
+
+const Config& config();
+
+}  // namespace standin
