@@ -17,7 +17,6 @@ pub(crate) fn select(version: (u32, u32)) -> Result<Vec<Architecture>> {
 }
 
 /// Machine code runs on later GPUs of its own generation, and PTX on all later ones.
-/// cmake/gpubridgeCuda.cmake has the same lists.
 fn default_list(version: (u32, u32)) -> &'static str {
     match version {
         (13.., _) => "75-real;80-real;90-real;100-real;110-real;120",

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::library::{Dependency, define_flag};
-use crate::{Error, Platform, Result, Sdk, cargo, files, products};
+use crate::{CmakeProject, Error, Platform, Result, Sdk, cargo, files, products};
 
 /// Which platforms a source is built for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,6 +148,14 @@ impl Build {
         self.depend_on(Dependency::PkgConfig(package.into()))
     }
 
+    /// Builds a library target of a CMake project, and uses its headers, macros and libraries.
+    ///
+    /// The project needs no change. It is given the same compiler and CUDA SDK as this build; its
+    /// static libraries are linked whole and device-linked, and its shared ones get an rpath.
+    pub fn cmake_target(&mut self, project: impl Into<CmakeProject>, target: &str) -> &mut Self {
+        self.depend_on(Dependency::Cmake(project.into(), target.into()))
+    }
+
     /// Builds `lib<name>.a` and has Cargo link all of it, and its libraries, into this package.
     ///
     /// # Errors
@@ -197,7 +205,12 @@ impl Build {
         Ok(())
     }
 
-    pub(crate) fn enabled_platforms(&self) -> Result<BTreeSet<Platform>> {
+    /// The platforms that this build is for.
+    ///
+    /// # Errors
+    ///
+    /// If the package does not depend on gpubridge and [`platforms`](Self::platforms) was not called.
+    pub fn enabled_platforms(&self) -> Result<BTreeSet<Platform>> {
         if let Some(platforms) = &self.platforms {
             return Ok(platforms.clone());
         }

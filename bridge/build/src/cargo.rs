@@ -93,10 +93,33 @@ pub(crate) fn watch(path: &Path) {
     }
 }
 
+/// Reruns the build script when anything in `folder` changes, except Cargo's and Git's own files.
+pub(crate) fn watch_tree(folder: &Path) {
+    let Ok(folder) = folder.canonicalize() else {
+        return;
+    };
+    if !holds_out_dir(&folder) {
+        return watch(&folder);
+    }
+    for entry in files::entries(&folder) {
+        let is_hidden = files::name(&entry).starts_with('.');
+        if !is_hidden && !entry.canonicalize().is_ok_and(|path| holds_out_dir(&path)) {
+            watch(&entry);
+        }
+    }
+}
+
+fn holds_out_dir(folder: &Path) -> bool {
+    real_out_dir().is_some_and(|dir| dir.starts_with(folder))
+}
+
+fn real_out_dir() -> Option<PathBuf> {
+    out_dir().ok()?.canonicalize().ok()
+}
+
 /// Whether `path` leads to something that this build script wrote.
 pub(crate) fn is_generated(path: &Path) -> bool {
-    let out_dir = out_dir().ok().and_then(|dir| dir.canonicalize().ok());
-    out_dir.is_some_and(|dir| path.canonicalize().is_ok_and(|path| path.starts_with(dir)))
+    real_out_dir().is_some_and(|dir| path.canonicalize().is_ok_and(|path| path.starts_with(dir)))
 }
 
 /// A variable that users set. Empty counts as unset, and a change reruns the build script.

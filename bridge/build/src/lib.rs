@@ -3,6 +3,8 @@
 mod architectures;
 mod build;
 mod cargo;
+mod cmake;
+mod codemodel;
 mod compiler;
 mod error;
 mod files;
@@ -17,6 +19,7 @@ mod step;
 
 pub use build::Build;
 pub use cargo::emit_rpaths;
+pub use cmake::CmakeProject;
 pub use error::{Error, ErrorKind, Result};
 pub use platform::Platform;
 pub use sdk::Sdk;

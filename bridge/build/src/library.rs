@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result, Sdk, cargo, files};
+use crate::compiler::Compiler;
+use crate::{CmakeProject, Error, Result, Sdk, cargo, files};
 
 /// A library as the builder was told of it.
 #[derive(Clone, Debug)]
@@ -12,6 +13,7 @@ pub(crate) enum Dependency {
     Shared(PathBuf),
     Cuda(String),
     PkgConfig(String),
+    Cmake(CmakeProject, String),
 }
 
 /// A library as the linker is told of it.
@@ -25,6 +27,8 @@ pub(crate) enum Library {
     OnDemand(PathBuf),
     /// A name for the linker to find in its own folders.
     System(String),
+    /// Any other argument that a library asks to be linked with.
+    Flag(String),
 }
 
 /// What the dependencies of a build add up to.
@@ -32,16 +36,28 @@ pub(crate) enum Library {
 pub(crate) struct Usage {
     pub compile_flags: Vec<OsString>,
     pub libraries: Vec<Library>,
+    /// The year of the C++ standard that their headers need, if it is later than ours.
+    pub standard: Option<u32>,
+    /// Their relocatable device code can be linked only for the architectures that it has.
+    pub architecture_flags: Option<Vec<String>>,
 }
 
 impl Usage {
-    pub fn add(&mut self, dependency: &Dependency, cuda: Option<&Sdk>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        dependency: &Dependency,
+        compiler: &Compiler,
+        cuda: Option<&Sdk>,
+    ) -> Result<()> {
         match (dependency, cuda) {
             (Dependency::Static(path), _) => self.link(Library::Whole(files::existing(path)?)),
             (Dependency::Shared(path), _) => self.link(Library::Kept(files::existing(path)?)),
             (Dependency::Cuda(name), Some(sdk)) => self.link(Library::OnDemand(sdk.library(name)?)),
             (Dependency::Cuda(_), None) => {}
-            (Dependency::PkgConfig(name), _) => self.add_package(name)?,
+            (Dependency::PkgConfig(name), _) => self.add_package(name, cuda)?,
+            (Dependency::Cmake(project, target), _) => {
+                project.build(target, compiler, cuda, self)?
+            }
         }
         Ok(())
     }
@@ -63,7 +79,7 @@ impl Usage {
         Ok(())
     }
 
-    fn add_package(&mut self, name: &str) -> Result<()> {
+    fn add_package(&mut self, name: &str, cuda: Option<&Sdk>) -> Result<()> {
         let package = pkg_config::Config::new()
             .cargo_metadata(false)
             .print_system_cflags(false)
@@ -78,11 +94,13 @@ impl Usage {
             self.compile_flags.push(define_flag(name, value.as_deref()));
         }
         for path in package.link_files {
-            self.link(Library::complete(path));
+            self.link_found(path, cuda);
         }
         for name in package.libs {
-            let found = search(&name, &package.link_paths);
-            self.link(found.map_or(Library::System(name), Library::complete));
+            match search(&name, &package.link_paths) {
+                Some(path) => self.link_found(path, cuda),
+                None => self.link(Library::System(name)),
+            }
         }
         Ok(())
     }
@@ -93,11 +111,30 @@ impl Usage {
             .extend(["-isystem".into(), folder.into()]);
     }
 
+    /// Links a file that another build system named. All its initialisers run, unless it belongs to
+    /// the system or the SDK.
+    pub fn link_found(&mut self, path: PathBuf, cuda: Option<&Sdk>) {
+        let is_runtime = ["libcudart", "libcudadevrt"]
+            .iter()
+            .any(|n| files::name(&path).starts_with(n));
+        let from_sdk = cuda.and_then(|sdk| sdk.own_library(&path));
+        match from_sdk {
+            // The build links the runtime in the form that GPUBRIDGE_CUDART names.
+            _ if is_runtime && cuda.is_some() => {}
+            Some(path) => self.link(Library::OnDemand(path)),
+            None if is_runtime || path.parent().is_some_and(is_system_folder) => {
+                self.link(Library::OnDemand(path))
+            }
+            None if is_archive(&path) => self.link(Library::Whole(path)),
+            None => self.link(Library::Kept(path)),
+        }
+    }
+
     pub fn link(&mut self, library: Library) {
         if let Some(path) = library.path() {
             cargo::watch(path);
         }
-        if !self.libraries.contains(&library) {
+        if matches!(library, Library::Flag(_)) || !self.libraries.contains(&library) {
             self.libraries.push(library);
         }
     }
@@ -107,7 +144,9 @@ impl Usage {
         let paths = self.libraries.iter().filter_map(Library::path);
         let mut folders = Vec::new();
         for folder in paths.filter(|p| !is_archive(p)).filter_map(Path::parent) {
-            if !folders.contains(&folder) && !is_system_folder(folder) {
+            // The SDK's stubs stand in for the driver at link time only.
+            if !folders.contains(&folder) && !is_system_folder(folder) && !folder.ends_with("stubs")
+            {
                 folders.push(folder);
             }
         }
@@ -116,21 +155,10 @@ impl Usage {
 }
 
 impl Library {
-    /// Links `path` so that all its initialisers run, unless it belongs to the system.
-    pub fn complete(path: PathBuf) -> Self {
-        if path.parent().is_some_and(is_system_folder) {
-            Self::OnDemand(path)
-        } else if is_archive(&path) {
-            Self::Whole(path)
-        } else {
-            Self::Kept(path)
-        }
-    }
-
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Whole(path) | Self::Kept(path) | Self::OnDemand(path) => Some(path),
-            Self::System(_) => None,
+            Self::System(_) | Self::Flag(_) => None,
         }
     }
 }
@@ -145,7 +173,7 @@ pub(crate) fn search(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
     folders.iter().find_map(in_folder)
 }
 
-pub(crate) fn is_archive(path: &Path) -> bool {
+fn is_archive(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "a")
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use crate::architectures;
 use crate::compiler::Compiler;
+use crate::library::Usage;
 use crate::step::{Step, capture};
 use crate::{Build, Error, Result, Sdk, cargo, files};
 
@@ -17,15 +18,18 @@ pub(crate) struct Nvcc {
 }
 
 impl Nvcc {
-    pub fn new(sdk: Sdk, build: &Build, compiler: &Compiler) -> Result<Self> {
+    pub fn new(sdk: Sdk, build: &Build, compiler: &Compiler, usage: &Usage) -> Result<Self> {
         let mut flags = Vec::<OsString>::new();
         if cargo::setting("NVCC_CCBIN").is_none() {
             flags.extend(["-ccbin".into(), compiler.path().into()]);
         }
-        let architectures = architectures::select(sdk.version())?;
-        flags.extend(architectures.iter().map(|each| each.nvcc_flag().into()));
+        if let Some(required) = &usage.architecture_flags {
+            flags.extend(required.iter().map(OsString::from));
+        } else {
+            let architectures = architectures::select(sdk.version())?;
+            flags.extend(architectures.iter().map(|each| each.nvcc_flag().into()));
+        }
         flags.push("-Wno-deprecated-gpu-targets".into());
-        flags.extend(standard(compiler.flags()).map(OsString::from));
         if compiler.warnings_as_errors {
             flags.push("-Werror=all-warnings".into());
         }
@@ -52,12 +56,16 @@ impl Nvcc {
         // nvcc splits options at commas and pastes them into a shell command. In a response file
         // they reach the host compiler as they are.
         let is_for_host = |flag: &&OsString| !flag.to_string_lossy().starts_with("-std=");
-        let host_flags = host_flags.iter().filter(is_for_host);
-        let text: String = host_flags.map(|flag| response_line(flag)).collect();
+        let text: String = host_flags
+            .iter()
+            .filter(is_for_host)
+            .map(|flag| response_line(flag))
+            .collect();
         let response = files::write(output.with_added_extension("flags"), text)?;
 
         let mut command = self.command(output)?;
         command.arg(format!("-Xcompiler=\"@{}\"", response.display()));
+        command.args(standard(host_flags));
         command.args([mode, "-x", "cu"]).arg(literal(source)?);
         let tools = ["bin/nvcc", "bin/ptxas", "nvvm/bin/cicc"].map(|t| self.sdk.root().join(t));
         let step = Step::new(command, output).compiling(&self.identity);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::build::Scope;
 use crate::compiler::Compiler;
-use crate::library::{Library, Usage, is_archive};
+use crate::library::{Library, Usage};
 use crate::nvcc::Nvcc;
 use crate::step::{Step, capture};
 use crate::{Build, Platform, Result, Sdk, files, jobs};
@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
 
         let mut usage = Usage::default();
         for dependency in &build.dependencies {
-            usage.add(dependency, cuda.as_ref())?;
+            usage.add(dependency, &compiler, cuda.as_ref())?;
         }
         if let Some(sdk) = &cuda {
             usage.add_cuda_runtime(sdk)?;
@@ -69,8 +69,15 @@ impl<'a> Session<'a> {
             flags.extend(["-I".into(), include.into()]);
         }
         flags.extend(usage.compile_flags.iter().cloned());
+        if !build
+            .flags
+            .iter()
+            .any(|flag| flag.to_string_lossy().starts_with("-std="))
+        {
+            flags.extend(usage.standard.map(|year| format!("-std=c++{year}").into()));
+        }
         let nvcc = cuda
-            .map(|sdk| Nvcc::new(sdk, build, &compiler))
+            .map(|sdk| Nvcc::new(sdk, build, &compiler, &usage))
             .transpose()?;
         Ok(Self {
             build,
@@ -182,9 +189,11 @@ impl<'a> Session<'a> {
     /// the pattern of the symbols that those archives will look for.
     fn add_device_link(&self, nvcc: &Nvcc, parts: &mut Vec<PathBuf>) -> Result<Option<String>> {
         let mut archives = Vec::new();
-        for path in self.usage.libraries.iter().filter_map(Library::path) {
-            if is_archive(path) && self.awaits_device_link(path)? {
-                archives.push(path.to_owned());
+        for library in &self.usage.libraries {
+            if let Library::Whole(path) = library
+                && self.awaits_device_link(path)?
+            {
+                archives.push(path.clone());
             }
         }
         let is_separable = self.build.separable_compilation && !parts.is_empty();

@@ -40,6 +40,7 @@ fn link_with_cargo(session: &Session) -> Result<()> {
                 script += &format!("  \"{}\"\n", path.display());
             }
             Library::System(name) => script += &format!("  -l{name}\n"),
+            Library::Flag(flag) => cargo::say("rustc-link-arg", flag),
         }
         if let Library::Kept(path) = library {
             cargo::keep(path);
@@ -117,6 +118,7 @@ fn link_shared(
             Library::Kept(path) => flags.extend(cargo::keep_arguments(path)),
             Library::OnDemand(path) => flags.push(path.into()),
             Library::System(name) => flags.push(format!("-l{name}").into()),
+            Library::Flag(flag) => flags.push(flag.into()),
         }
     }
     flags.push("-Wl,--end-group".into());

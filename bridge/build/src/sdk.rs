@@ -78,6 +78,16 @@ impl Sdk {
         })
     }
 
+    /// Where `path` really is, if it is one of this SDK's libraries or a link to one.
+    pub(crate) fn own_library(&self, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok()?;
+        // A conda environment keeps other packages' libraries beside CUDA's.
+        let is_nvidia = ["libcu", "libnv", "libnpp"]
+            .iter()
+            .any(|n| files::name(&real).starts_with(n));
+        (is_nvidia && self.library_dirs.iter().any(|dir| real.starts_with(dir))).then_some(real)
+    }
+
     /// Reads the SDK in `folder`, or says why there is none.
     fn open(folder: &Path) -> Result<Self, String> {
         let folder = folder.canonicalize().map_err(|_| "does not exist")?;
