@@ -66,6 +66,10 @@ void release(uint64_t address) {
 
 }  // namespace
 
+uint64_t available_bytes(const Context& context) {
+  return config().memory_bytes - context.device->allocated_bytes;
+}
+
 uint64_t allocate(MemoryKind kind, uint64_t bytes) {
   Context& context = current_context();
   if (kind != MemoryKind::kStreamOrdered) forbid_in_strict_capture();
@@ -79,8 +83,7 @@ uint64_t allocate(MemoryKind kind, uint64_t bytes) {
     storage = std::make_unique<Storage>(bytes, true);
     address = raw(storage->contiguous_bytes());
   } else {
-    require(bytes <= config().memory_bytes - context.device->allocated_bytes, Error::kOutOfMemory,
-            "the device is out of memory");
+    require(bytes <= available_bytes(context), Error::kOutOfMemory, "the device is out of memory");
     storage = std::make_unique<Storage>(bytes, false);
     address = take_device_addresses(bytes);
     context.device->allocated_bytes += bytes;
@@ -90,9 +93,11 @@ uint64_t allocate(MemoryKind kind, uint64_t bytes) {
   return address;
 }
 
-uint64_t allocate_on_stream(uint64_t bytes, Handle stream) {
-  forbid_in_capture(*current_stream_at(stream), Error::kNotSupported,
-                    "graph memory nodes are not modelled");
+uint64_t allocate_on_stream(uint64_t bytes, Handle stream_handle) {
+  const StreamPtr stream = current_stream_at(stream_handle);
+  forbid_in_capture(*stream, Error::kNotSupported, "graph memory nodes are not modelled");
+  // A pool would reuse what this stream has yet to free.
+  if (bytes > available_bytes(*stream->context)) advance(tail(stream));
   return bytes == 0 ? 0 : allocate(MemoryKind::kStreamOrdered, bytes);
 }
 

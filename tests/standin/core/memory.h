@@ -5,6 +5,7 @@
 
 namespace standin {
 
+uint64_t available_bytes(const Context& context);
 uint64_t allocate(MemoryKind kind, uint64_t bytes);
 uint64_t allocate_on_stream(uint64_t bytes, Handle stream);
 void free_device(uint64_t address);

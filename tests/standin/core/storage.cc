@@ -77,15 +77,22 @@ void Storage::fill(uint64_t offset, Pattern pattern, uint64_t bytes) {
   });
 }
 
+// A run of like pages is copied as one fill. Page by page, a shifted copy would cover none of the
+// destination's pages whole, and all of them would take memory.
 void Storage::copy_from(const Storage& source, uint64_t source_offset, uint64_t offset,
                         uint64_t bytes) {
+  uint64_t copied = 0;
   source.for_each_piece(source_offset, bytes, [&](auto index, auto start, auto done, auto length) {
     const Page& page = source.pages_[index];
+    const uint64_t end = done + length;
     if (page.bytes) {
       write(offset + done, page.bytes.get() + start, length);
     } else {
-      fill(offset + done, rotated(page.pattern, source_offset - offset), length);
+      const Page* next = end < bytes ? &page + 1 : nullptr;
+      if (next != nullptr && !next->bytes && next->pattern == page.pattern) return;
+      fill(offset + copied, rotated(page.pattern, source_offset - offset), end - copied);
     }
+    copied = end;
   });
 }
 

@@ -25,7 +25,7 @@ uint64_t host_side(const void* pointer) {
 
 CUresult cuMemGetInfo(size_t* available, size_t* total) {
   return driver_call(__func__, [&] {
-    deref(available) = config().memory_bytes - current_context().device->allocated_bytes;
+    deref(available) = available_bytes(current_context());
     deref(total) = config().memory_bytes;
   });
 }
