@@ -24,7 +24,7 @@ if(NOT CMAKE_CXX_COMPILER_LOADED)
 endif()
 set(gpubridge_host_FOUND TRUE)
 
-if("cuda" IN_LIST gpubridge_FIND_COMPONENTS AND NOT CMAKE_CUDA_COMPILER_LOADED)
+if(DEFINED gpubridge_FIND_REQUIRED_cuda AND NOT CMAKE_CUDA_COMPILER_LOADED)
   include("${CMAKE_CURRENT_LIST_DIR}/gpubridgeCuda.cmake")
   if(CMAKE_CUDA_COMPILER)
     enable_language(CUDA)

@@ -1,4 +1,8 @@
 # Points CMake at a CUDA SDK. Include it before the CUDA language is enabled.
+if(CMAKE_CUDA_COMPILER_LOADED)
+  return()
+endif()
+cmake_policy(PUSH)
 cmake_policy(VERSION 3.24)
 
 function(_gpubridge_find_nvcc)
@@ -64,3 +68,4 @@ if(NOT "$ENV{GPUBRIDGE_CUDA_ARCHS}" STREQUAL "")
 elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES all-major CACHE STRING "The GPU architectures to build for")
 endif()
+cmake_policy(POP)

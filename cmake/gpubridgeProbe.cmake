@@ -5,8 +5,8 @@ if(CMAKE_VERSION VERSION_LESS 3.24)
 endif()
 include_guard(GLOBAL)
 
-if(GPUBRIDGE_WITH_CUDA)
-  include("${CMAKE_CURRENT_LIST_DIR}/gpubridgeCuda.cmake")
+if(NOT CMAKE_CXX_COMPILER_LOADED)
+  enable_language(CXX)
 endif()
 
 function(_gpubridge_list_libraries result directory)
@@ -45,5 +45,4 @@ function(_gpubridge_add_probe)
   target_link_libraries(${GPUBRIDGE_PROBE} PRIVATE ${GPUBRIDGE_PROBE}_objects)
 endfunction()
 
-cmake_language(DEFER CALL enable_language CXX)
 cmake_language(DEFER CALL _gpubridge_add_probe)

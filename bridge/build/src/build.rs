@@ -176,6 +176,8 @@ impl Build {
 
     /// Builds each platform's image of the kernels, for `gpubridge::include_module!(name)`.
     ///
+    /// CUDA's image is a fatbin, which holds device code only. The host's is a shared object.
+    ///
     /// # Errors
     ///
     /// As for [`compile_shared`](Self::compile_shared).

@@ -67,20 +67,26 @@ impl CmakeProject {
         let out_dir = cargo::out_dir()?.join(format!("cmake-{key}"));
         let build_dir = out_dir.join("build");
         let probe = format!("gpubridge_{}", files::digest(target));
-        let script = files::existing(&cargo::gpubridge_root()?.join("cmake/gpubridgeProbe.cmake"))?;
-        cargo::watch(&script);
+        let scripts = files::existing(&cargo::gpubridge_root()?.join("cmake"))?;
+        cargo::watch(&scripts);
 
         let mut config = cmake::Config::new(&self.source);
         config
             .out_dir(&out_dir)
             .build_target(&format!("{probe}_objects"));
-        config.configure_arg("--no-warn-unused-cli");
-        config.define("CMAKE_PROJECT_INCLUDE_BEFORE", script);
+        config.define(
+            "CMAKE_PROJECT_INCLUDE",
+            scripts.join("gpubridgeProbe.cmake"),
+        );
         config.define("CMAKE_POSITION_INDEPENDENT_CODE", "ON");
         config
             .define("GPUBRIDGE_TARGET", target)
             .define("GPUBRIDGE_PROBE", &probe);
         if let Some(sdk) = cuda {
+            config.define(
+                "CMAKE_PROJECT_INCLUDE_BEFORE",
+                scripts.join("gpubridgeCuda.cmake"),
+            );
             configure_cuda(&mut config, compiler, sdk)?;
         }
         for (name, value) in &self.defines {
@@ -111,7 +117,6 @@ fn configure_cuda(config: &mut cmake::Config, compiler: &Compiler, sdk: &Sdk) ->
     let architectures = architectures::select(sdk.version())?;
     let list: Vec<_> = architectures.iter().map(ToString::to_string).collect();
     let host_compiler = cargo::setting("NVCC_CCBIN").unwrap_or(compiler.path().into());
-    config.define("GPUBRIDGE_WITH_CUDA", "ON");
     config.define("CMAKE_CUDA_COMPILER", sdk.nvcc());
     config.define("CUDAToolkit_ROOT", sdk.root());
     config.define("CMAKE_CUDA_ARCHITECTURES", list.join(";"));

@@ -57,6 +57,10 @@ impl Compiler {
 
     pub fn compile(&self, source: &Path, flags: &[OsString], object: &Path) -> Step {
         let mut command = self.tool.to_command();
+        // Rust's linker cannot read GCC's intermediate code.
+        if !self.tool.is_like_clang() {
+            command.arg("-fno-lto");
+        }
         command.args(flags).args(["-x", "c++", "-c"]).arg(source);
         command.arg("-o").arg(object);
         Step::new(command, object).compiling(&self.identity)

@@ -1,4 +1,50 @@
 //! Compiles and links C++ and GPU plugins for gpubridge, from a build script.
+//!
+//! ```no_run
+//! fn main() -> Result<(), gpubridge_build::Error> {
+//!     gpubridge_build::Build::new().file("plugins/scale.cu").compile("plugins")
+//! }
+//! ```
+//!
+//! That builds the source for the host and for each GPU platform that gpubridge's features enable,
+//! and links it so that its ops register themselves. No GPU is needed. Sources compile in parallel
+//! within Cargo's job limit, and only when they, a header, a flag or the toolchain has changed.
+//!
+//! Existing code comes in as it is:
+//!
+//! ```no_run
+//! use gpubridge_build::{Build, CmakeProject};
+//!
+//! let detector = CmakeProject::new("../detector").define("BUILD_TESTING", "OFF");
+//! Build::new()
+//!     .cmake_target(detector, "detector::core")
+//!     .cuda_file("adapter.cu")
+//!     .link_cuda_library("cublas")
+//!     .compile("detector")?;
+//! # Ok::<(), gpubridge_build::Error>(())
+//! ```
+//!
+//! [`Build`] has the rest. An application further down calls [`emit_rpaths`].
+//!
+//! # Environment
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `CUDA_HOME`, `CUDA_PATH` | The CUDA SDK. If the first that is set is wrong, the build fails. |
+//! | `CONDA_PREFIX`, `VIRTUAL_ENV` | The last places where the SDK is looked for. |
+//! | `GPUBRIDGE_CUDA_ARCHS` | GPU architectures as CMake writes them: `80,90a-real,120-virtual`. |
+//! | `GPUBRIDGE_CUDART` | `static` (the default) or `shared`: which CUDA runtime is linked. |
+//! | `GPUBRIDGE_WERROR` | `1` makes warnings errors. |
+//! | `CXX`, `CXXFLAGS`, `AR` | As in the [`cc`] crate. They also apply to the host half of CUDA code. |
+//! | `LD`, `NM`, `OBJCOPY` | Replace the tools that the C++ compiler names. |
+//! | `NVCC_CCBIN` | A host compiler for nvcc, if it does not support `CXX`. |
+//! | `NVCC_PREPEND_FLAGS`, `NVCC_APPEND_FLAGS` | Read by nvcc. A change recompiles. |
+//! | `CMAKE`, `CMAKE_GENERATOR`, `CMAKE_PREFIX_PATH`, `CMAKE_TOOLCHAIN_FILE` | As in the [`cmake`](::cmake) crate. |
+//! | `PKG_CONFIG`, `PKG_CONFIG_PATH` | As in the [`pkg_config`] crate. |
+//! | `DOCS_RS` | Nothing is looked for or compiled. |
+//!
+//! Cargo supplies `DEP_GPUBRIDGE_PLATFORMS`, `DEP_GPUBRIDGE_INCLUDE`, `DEP_GPUBRIDGE_ROOT` and
+//! `DEP_GPUBRIDGE_CUDA_ROOT` from gpubridge's own build, so that every package uses the same SDK.
 
 mod architectures;
 mod build;

@@ -1,0 +1,9 @@
+//! Runs build scripts as Cargo would, and then what they built.
+
+mod cmake;
+mod cuda;
+mod discovery;
+mod downstream;
+mod incremental;
+mod linking;
+mod package;
