@@ -60,7 +60,7 @@ fn link_with_cargo(session: &Session) -> Result<()> {
 }
 
 /// A source that refers to one function of each kept library, so that `--as-needed` keeps it even
-/// in a program that no link argument reaches. The reference leaves nothing to resolve at run time.
+/// in a program that no link argument reaches.
 fn anchor_source(session: &Session) -> Result<Option<PathBuf>> {
     let mut body = String::new();
     for library in &session.usage.libraries {
@@ -73,7 +73,9 @@ fn anchor_source(session: &Session) -> Result<Option<PathBuf>> {
         let is_identifier = |s: &str| s.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         let mut names = functions.filter_map(|(name, _)| name.split("@@").next());
         if let Some(name) = names.find(|n| is_identifier(n) && !["_init", "_fini"].contains(n)) {
-            body += &format!("  __asm__(\".reloc ., BFD_RELOC_NONE, {name}\");\n");
+            let alias = format!("kept_{}", files::digest(name));
+            body += &format!("  extern char {alias} __asm__(\"{name}\");\n");
+            body += &format!("  __asm__ volatile(\"\" : : \"r\"(&{alias}));\n");
         }
     }
     let source = format!("__attribute__((constructor)) static void anchor() {{\n{body}}}\n");

@@ -39,7 +39,8 @@ fn plugins_and_their_libraries_reach_the_program() {
         format!("Build::new().platforms([Platform::Host]).includes({includes:?}).publish()");
     add_crate(&workspace, "gpubridge", None, &publish);
     let registry = fs::read_to_string(fixture("registry.rs")).unwrap();
-    workspace.write("gpubridge/src/lib.rs", &registry);
+    let runtime = "#[link(name = \"stdc++\")] unsafe extern \"C\" {}";
+    workspace.write("gpubridge/src/lib.rs", &(registry + runtime));
 
     let compile = r#"Build::new().file("op.cu").shared_library("../lib/libsilent.so")
         .shared_library("../lib/libexporting.so").compile("plugins")"#;
@@ -69,7 +70,7 @@ fn plugins_and_their_libraries_reach_the_program() {
         output(command.args([
             "build",
             "--offline",
-            "--message-format=json",
+            "--message-format=json-render-diagnostics",
             "--profile",
             profile,
         ]))

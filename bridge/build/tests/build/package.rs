@@ -164,7 +164,7 @@ echo 'static int unused;' | c++ -x c++ -c - -o "$2""#;
             let values = directives.values(&format!("rustc-link-{directive}"));
             rustc.args(values.iter().map(|value| format!("{flag}{value}")));
         }
-        output(&mut rustc);
+        output(rustc.arg("-lstdc++"));
         sorted_lines(&output(&mut self.command(self.path("program"))))
     }
 
