@@ -1,7 +1,6 @@
 //! Real Cargo: a plugin that nothing refers to, two crates below the program.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use crate::package::{
@@ -61,7 +60,7 @@ fn plugins_and_their_libraries_reach_the_program() {
     add_crate(&workspace, "app", Some("middle"), "Ok(emit_rpaths())");
     workspace.write("app/src/main.rs", "use middle as _;\nfn main() {}");
 
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("downstream");
+    let target = workspace.path("target");
     let cargo = |profile: &str| {
         let mut command = Command::new(env!("CARGO"));
         command
