@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/executor.h"
+#include "gpu/vendor.h"
+
+namespace gpubridge::gpu {
+
+// A GPU's primary context, which the vendor's runtime and every library built on it share.
+class Executor final : public core::Executor {
+ public:
+  explicit Executor(DeviceHandle device);
+
+  // Calls a function of the driver with this device current.
+  template <class Function, class... Arguments>
+  void call(const core::Symbol<Function>& symbol, Arguments... arguments) const {
+    const core::Activation activation(*this);
+    gpu::call(symbol, arguments...);
+  }
+
+  // For destructors. Destroying fails only once the context is lost, which waits report.
+  template <class Function, class Handle>
+  void destroy(const core::Symbol<Function>& symbol, Handle handle) const noexcept {
+    try {
+      call(symbol, handle);
+    } catch (const std::exception&) {
+    }
+  }
+
+  ContextHandle context() const { return context_; }
+
+  size_t native() const override { return reinterpret_cast<size_t>(context_); }
+  std::unique_ptr<core::Stream> create_stream(core::Priority priority) const override;
+  std::unique_ptr<core::Stream> borrow_stream(size_t handle) const override;
+  std::unique_ptr<core::Event> create_event(bool timed) const override;
+  std::unique_ptr<core::Module> load_module(rust::Slice<const uint8_t> image) const override;
+  core::Address allocate(core::MemoryKind kind, size_t bytes) const override;
+  void deallocate(core::MemoryKind kind, core::Address memory, size_t bytes) const override;
+  size_t free_memory() const override;
+  bool enable_peer_access(const core::Executor& peer) const override;
+  size_t enter() const override;
+  void leave(size_t previous) const noexcept override;
+
+  const Driver& api = driver();
+
+ private:
+  DeviceHandle device_;
+  ContextHandle context_ = nullptr;
+};
+
+}  // namespace gpubridge::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "gpu/executor.h"
+
+namespace gpubridge::gpu {
+
+struct Kernel final : core::Kernel {
+  FunctionHandle handle = nullptr;
+};
+
+class Module final : public core::Module {
+ public:
+  Module(const Executor& executor, rust::Slice<const uint8_t> image, int max_shared_bytes)
+      : executor_(executor), max_shared_bytes_(max_shared_bytes) {
+    // The copy is aligned, and ends in the NUL that PTX needs.
+    const std::string copy(reinterpret_cast<const char*>(image.data()), image.size());
+    executor_.call(executor_.api.module_load, &handle_, copy.c_str());
+  }
+  ~Module() override { executor_.destroy(executor_.api.module_unload, handle_); }
+
+  std::unique_ptr<core::Kernel> kernel(rust::Str name) const override {
+    const Driver& api = executor_.api;
+    auto kernel = std::make_unique<Kernel>();
+    executor_.call(api.module_function, &kernel->handle, handle_, std::string(name).c_str());
+    // Allowing all of the shared memory now spares launches a call.
+    int static_bytes = 0;
+    executor_.call(api.function_attribute, &static_bytes, kStaticSharedBytes, kernel->handle);
+    executor_.call(api.function_set_attribute, kernel->handle, kMaxDynamicSharedBytes,
+                   max_shared_bytes_ - static_bytes);
+    return kernel;
+  }
+
+ private:
+  const Executor& executor_;
+  const int max_shared_bytes_;
+  ModuleHandle handle_ = nullptr;
+};
+
+}  // namespace gpubridge::gpu
