@@ -138,7 +138,12 @@ typedef struct gpubridge_attribute {
 
 /* ---- What a running op may ask of gpubridge ---- */
 
-enum gpubridge_activation { GPUBRIDGE_IDENTITY, GPUBRIDGE_RELU, GPUBRIDGE_GELU, GPUBRIDGE_GELU_TANH };
+enum gpubridge_activation {
+  GPUBRIDGE_IDENTITY,
+  GPUBRIDGE_RELU,
+  GPUBRIDGE_GELU,
+  GPUBRIDGE_GELU_TANH
+};
 
 /* C = activation(alpha * A * B + beta * C + bias), row-major. Sizes are in elements. */
 typedef struct gpubridge_gemm {
@@ -164,10 +169,13 @@ typedef struct gpubridge_api {
                                      void** memory);
   const gpubridge_error* (*release)(gpubridge_call* call, void* memory);
   const gpubridge_error* (*allocate_output)(gpubridge_call* call, const gpubridge_value* output,
-                                            uint32_t dtype, const int64_t* shape, uint32_t rank,
+                                            const int64_t* shape, size_t rank,
                                             gpubridge_value* allocated);
   const gpubridge_error* (*copy)(gpubridge_call* call, void* to, const void* from, uint64_t bytes);
   const gpubridge_error* (*zero)(gpubridge_call* call, void* memory, uint64_t bytes);
+  /* Has read `from` when it returns. */
+  const gpubridge_error* (*upload)(gpubridge_call* call, void* to, const void* from,
+                                   uint64_t bytes);
   /* These two wait for the stream. */
   const gpubridge_error* (*download)(gpubridge_call* call, void* to, const void* from,
                                      uint64_t bytes);
@@ -175,6 +183,8 @@ typedef struct gpubridge_api {
   /* `operands` are A, B, C and the bias, which may be absent. */
   const gpubridge_error* (*gemm)(gpubridge_call* call, const gpubridge_gemm* gemm,
                                  const gpubridge_value operands[4]);
+  /* Checks a launch against the device's limits. */
+  const gpubridge_error* (*check_grid)(gpubridge_call* call, const gpubridge_grid* grid);
   /* Takes the task, also when it fails. */
   const gpubridge_error* (*enqueue)(gpubridge_call* call, gpubridge_host_task task);
   const gpubridge_error* (*vendor_handle)(gpubridge_call* call, const char* library, void** handle);

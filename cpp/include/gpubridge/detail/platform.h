@@ -1,0 +1,89 @@
+// What differs between the platforms that an op is compiled for.
+#pragma once
+
+#include <utility>
+
+#include "gpubridge/error.h"
+#include "gpubridge/kernel.h"
+
+#if defined(GPUBRIDGE_CUDA)
+
+// As cublas_api.h and cublasLt.h declare them, so that only ops that use them include those.
+struct cublasContext;
+struct cublasLtContext;
+
+namespace gpubridge {
+
+using NativeStream = cudaStream_t;
+
+// Throws if a call of the CUDA runtime failed.
+inline void check(cudaError_t status, const char* what = "the CUDA runtime") {
+  if (status == cudaSuccess) return;
+  throw Error(status == cudaErrorMemoryAllocation ? GPUBRIDGE_OUT_OF_MEMORY : GPUBRIDGE_VENDOR,
+              std::string(what) + " returned " + cudaGetErrorName(status) + " (" +
+                  cudaGetErrorString(status) + ")",
+              status);
+}
+
+namespace detail {
+
+inline constexpr const char* kPlatform = "cuda";
+
+// A `<<<...>>>` launch reports failure only through the runtime's last error.
+inline void forget_earlier_errors() { static_cast<void>(cudaGetLastError()); }
+inline void check_launches() { gpubridge::check(cudaGetLastError(), "a launch or runtime call"); }
+
+template <class... Parameters, class... Arguments>
+void launch(gpubridge_call* call, void (*kernel)(Parameters...), const gpubridge_grid& grid,
+            Arguments&&... arguments) {
+  const auto* function = reinterpret_cast<const void*>(kernel);
+  const size_t shared_bytes = grid.shared_bytes;
+  const auto dimensions = [](const uint32_t* axes) { return dim3(axes[0], axes[1], axes[2]); };
+  // Past 48 KiB, static memory included, a kernel has to ask.
+  if (shared_bytes > 0) {
+    cudaFuncAttributes attributes;
+    gpubridge::check(cudaFuncGetAttributes(&attributes, function), "cudaFuncGetAttributes");
+    if (shared_bytes > static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) {
+      int most = 0;
+      gpubridge::check(
+          cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, call->device));
+      gpubridge::check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                            most - static_cast<int>(attributes.sharedSizeBytes)));
+    }
+  }
+  [&](Parameters... converted) {
+    void* addresses[] = {&converted..., nullptr};
+    gpubridge::check(
+        cudaLaunchKernel(function, dimensions(grid.blocks), dimensions(grid.threads), addresses,
+                         shared_bytes, static_cast<cudaStream_t>(call->stream)),
+        "cudaLaunchKernel");
+  }(std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace detail
+}  // namespace gpubridge
+
+#else
+
+namespace gpubridge {
+
+using NativeStream = void*;
+
+namespace detail {
+
+inline constexpr const char* kPlatform = "host";
+
+inline void forget_earlier_errors() {}
+inline void check_launches() {}
+
+template <class... Parameters, class... Arguments>
+void launch(gpubridge_call* call, void (*kernel)(Parameters...), const gpubridge_grid& grid,
+            Arguments&&... arguments) {
+  check(call->api->enqueue(call,
+                           host::kernel_task(kernel, grid, std::forward<Arguments>(arguments)...)));
+}
+
+}  // namespace detail
+}  // namespace gpubridge
+
+#endif
