@@ -1,1 +1,60 @@
-fn main() {}
+//! What to compile and link. How is in bridge/build.
+
+use std::env;
+
+use gpubridge_build::{Build, Error, Platform, Sdk};
+
+const BRIDGE: &str = "bridge/src/ffi.rs";
+
+fn main() -> Result<(), Error> {
+    let mut platforms = vec![Platform::Host];
+    if cfg!(feature = "cuda") {
+        platforms.push(Platform::Cuda);
+    }
+
+    // The last resort when a vendor's library is opened at run time.
+    let mut sdk_libraries = Vec::new();
+    for &platform in &platforms {
+        sdk_libraries.extend(
+            Sdk::find(platform)?
+                .iter()
+                .flat_map(Sdk::library_dirs)
+                .cloned(),
+        );
+    }
+    let sdk_libraries = env::join_paths(sdk_libraries).unwrap_or_default();
+    println!(
+        "cargo::rustc-env=GPUBRIDGE_SDK_LIBRARY_PATH={}",
+        sdk_libraries.display()
+    );
+
+    let mut build = Build::new();
+    build
+        .platforms(platforms)
+        .include("cpp/include")
+        .publish()?;
+
+    println!("cargo::rerun-if-changed={BRIDGE}");
+    let generated = cxx_build::bridge(BRIDGE);
+    let out_dir = env::var("OUT_DIR").expect("Cargo sets OUT_DIR");
+    build
+        .include("cpp")
+        .include(format!("{out_dir}/cxxbridge/include"))
+        .cpp_files(generated.get_files())
+        .cpp_files(sources("core", ["dynamic_library", "registry"]))
+        .host_files(sources(
+            "host",
+            ["blas", "module", "platform", "queue", "stream"],
+        ))
+        .cuda_files(sources("gpu", ["executor", "platform", "stream"]))
+        .cuda_files(sources(
+            "cuda",
+            ["blas", "cublas_handles", "cublas_lt", "driver"],
+        ))
+        .files(["kernels/fill.cu", "kernels/gemm_epilogue.cu"])
+        .compile("gpubridge")
+}
+
+fn sources<const N: usize>(folder: &str, names: [&str; N]) -> [String; N] {
+    names.map(|name| format!("cpp/{folder}/{name}.cc"))
+}

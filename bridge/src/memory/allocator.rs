@@ -1,0 +1,352 @@
+//! The caching allocator.
+//!
+//! Each block is one allocation of the driver's, in a rounded size. A freed block keeps its
+//! [`Usage`], and is handed out again only to a stream that need not wait for another to use it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi::MemoryKind;
+use crate::order::{Timeline, Usage};
+
+/// What an allocator holds, in bytes, and has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStats {
+    /// Held by buffers, graphs and plugins, in rounded sizes.
+    pub in_use: usize,
+    /// Cached for reuse.
+    pub idle: usize,
+    /// Held from the driver: in use, idle, or on its way back.
+    pub reserved: usize,
+    /// The most that `in_use` has been.
+    pub peak_in_use: usize,
+    /// Requests that were served.
+    pub allocations: u64,
+    /// Requests that the cache could not serve.
+    pub driver_allocations: u64,
+}
+
+pub struct Block {
+    pub address: usize,
+    pub bytes: usize,
+    pub usage: Usage,
+}
+
+pub struct Allocator {
+    pub context: &'static Context,
+    pub kind: MemoryKind,
+    state: Mutex<State>,
+    block_returned: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Idle blocks by size, oldest first, with the time that each was freed.
+    bins: BTreeMap<usize, VecDeque<(u64, Block)>>,
+    clock: u64,
+    stats: MemoryStats,
+    budget: Option<usize>,
+    max_idle: usize,
+    /// The times at which blocks still on their way back to the driver were evicted.
+    returning: std::collections::BTreeSet<u64>,
+}
+
+/// Eight sizes to each doubling, so at most an eighth is wasted, and never more than 2 MiB.
+fn rounded(bytes: usize) -> usize {
+    let step = ((1usize << bytes.max(1).ilog2()) / 8).clamp(512, 2 << 20);
+    bytes.next_multiple_of(step)
+}
+
+/// The sizes of block that may serve a request.
+pub fn fitting_sizes(bytes: usize) -> std::ops::RangeInclusive<usize> {
+    let least = rounded(bytes);
+    least..=least.saturating_add(least / 4)
+}
+
+impl Allocator {
+    pub fn new(context: &'static Context, kind: MemoryKind) -> Self {
+        let description = &context.description;
+        // Idle memory is lost to the other libraries and processes that share the device.
+        let is_host_memory = kind == MemoryKind::Pinned || description.uses_host_memory;
+        let max_idle = if is_host_memory {
+            1 << 30
+        } else {
+            description.total_memory / 4
+        };
+        let state = Mutex::new(State {
+            max_idle,
+            ..State::default()
+        });
+        Self {
+            context,
+            kind,
+            state,
+            block_returned: Condvar::new(),
+        }
+    }
+
+    /// A block of at least `bytes`, which is not 0, that only `stream` may still be using.
+    pub fn allocate(&'static self, bytes: usize, stream: Option<&Timeline>) -> Result<Block> {
+        if let Some(block) = self.reuse(bytes, stream) {
+            return Ok(block);
+        }
+        self.grow(rounded(bytes)).or_else(|error| {
+            if error.kind() != ErrorKind::OutOfMemory {
+                return Err(error);
+            }
+            self.trim(0)?;
+            self.grow(rounded(bytes))
+                .map_err(|error| self.with_figures(bytes, error))
+        })
+    }
+
+    fn reuse(&self, bytes: usize, stream: Option<&Timeline>) -> Option<Block> {
+        const CANDIDATES: usize = 8;
+        let mut state = self.state.lock();
+        // First what is known to be free, newest first while it is warm in the device's cache. Only
+        // then is the device asked, about the oldest.
+        for poll in [false, true] {
+            let found = state
+                .bins
+                .range_mut(fitting_sizes(bytes))
+                .find_map(|(_, bin)| {
+                    let len = bin.len();
+                    let index = (0..len.min(CANDIDATES))
+                        .map(|nth| if poll { nth } else { len - 1 - nth })
+                        .find(|&index| bin[index].1.usage.is_free_for(stream, poll))?;
+                    bin.remove(index)
+                });
+            if let Some((_, block)) = found {
+                state.stats.idle -= block.bytes;
+                state.stats.note_allocation(block.bytes);
+                return Some(block);
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn grow(&self, bytes: usize) -> Result<Block> {
+        let mut state = self.state.lock();
+        if let Some(budget) = state
+            .budget
+            .filter(|&budget| state.stats.reserved.saturating_add(bytes) > budget)
+        {
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                format!("the budget is {budget} bytes"),
+            ));
+        }
+        // Counted first, so that other threads see the budget while the driver works.
+        state.stats.reserved += bytes;
+        let address = MutexGuard::unlocked(&mut state, || {
+            self.context
+                .result(self.context.executor.allocate(self.kind, bytes))
+        });
+        let address = address.inspect_err(|_| state.stats.reserved -= bytes)?;
+        state.stats.driver_allocations += 1;
+        state.stats.note_allocation(bytes);
+        Ok(Block {
+            address,
+            bytes,
+            usage: Usage::default(),
+        })
+    }
+
+    fn with_figures(&self, bytes: usize, error: Error) -> Error {
+        if error.kind() != ErrorKind::OutOfMemory {
+            return error;
+        }
+        let mut message = format!(
+            "cannot allocate {bytes} bytes on {}: {}; {} bytes are in use",
+            self.context.name,
+            error.message(),
+            self.stats().in_use
+        );
+        if let (MemoryKind::Device, Ok(free)) = (self.kind, self.context.executor.free_memory()) {
+            message += &format!(
+                ", and the device has {free} of {} free",
+                self.context.description.total_memory
+            );
+        }
+        Error::with_code(
+            ErrorKind::OutOfMemory,
+            error.vendor_code().unwrap_or(0),
+            message,
+        )
+    }
+
+    /// Takes a block back without blocking.
+    pub fn recycle(&'static self, block: Block) {
+        let mut state = self.state.lock();
+        state.stats.in_use -= block.bytes;
+        // Keeping a block that is over the cap by itself would only push out all the others.
+        if block.bytes > state.max_idle || state.excess() > 0 {
+            let evicted = self.evict(&mut state, block);
+            drop(state);
+            return evicted.release_later();
+        }
+        state.stats.idle += block.bytes;
+        let now = state.tick();
+        state
+            .bins
+            .entry(block.bytes)
+            .or_default()
+            .push_back((now, block));
+        if state.stats.idle > state.max_idle {
+            let keep = state.max_idle;
+            self.evict_down_to(state, keep)
+                .for_each(Evicted::release_later);
+        }
+    }
+
+    fn evict(&'static self, state: &mut State, block: Block) -> Evicted {
+        let time = state.tick();
+        state.returning.insert(time);
+        Evicted {
+            usage: block.usage,
+            memory: Returning {
+                allocator: self,
+                address: block.address,
+                bytes: block.bytes,
+                time,
+            },
+        }
+    }
+
+    /// Takes out the blocks that have been idle longest.
+    #[cold]
+    fn evict_down_to(
+        &'static self,
+        mut state: MutexGuard<'_, State>,
+        keep: usize,
+    ) -> impl Iterator<Item = Evicted> + use<> {
+        let mut evicted = Vec::new();
+        while state.stats.idle > keep {
+            let oldest = state
+                .bins
+                .values_mut()
+                .min_by_key(|bin| bin.front().map_or(u64::MAX, |entry| entry.0));
+            let (_, block) = oldest
+                .and_then(VecDeque::pop_front)
+                .expect("idle bytes are in bins");
+            state.stats.idle -= block.bytes;
+            evicted.push(self.evict(&mut state, block));
+        }
+        state.bins.retain(|_, bin| !bin.is_empty());
+        evicted.into_iter()
+    }
+
+    /// Returns idle memory beyond `keep` bytes to the driver, waiting for the work that uses it.
+    pub fn trim(&'static self, keep: usize) -> Result<()> {
+        for Evicted { usage, memory } in self.evict_down_to(self.state.lock(), keep) {
+            // A failure has poisoned the device, which the check below reports.
+            let _ = usage.wait();
+            drop(memory);
+        }
+        let mut state = self.state.lock();
+        let now = state.clock;
+        self.block_returned.wait_while(&mut state, |state| {
+            state.returning.first().is_some_and(|&time| time <= now)
+        });
+        self.context.check()
+    }
+
+    pub fn stats(&self) -> MemoryStats {
+        self.state.lock().stats
+    }
+
+    pub fn set_budget(&'static self, budget: Option<usize>) {
+        let mut state = self.state.lock();
+        state.budget = budget;
+        let keep = state.stats.idle.saturating_sub(state.excess());
+        self.evict_down_to(state, keep)
+            .for_each(Evicted::release_later);
+    }
+
+    pub fn set_max_idle(&'static self, bytes: usize) {
+        let mut state = self.state.lock();
+        state.max_idle = bytes;
+        self.evict_down_to(state, bytes)
+            .for_each(Evicted::release_later);
+    }
+}
+
+impl State {
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+
+    /// How far what is held is over a budget that was lowered.
+    fn excess(&self) -> usize {
+        self.budget.map_or(0, |budget| {
+            (self.stats.in_use + self.stats.idle).saturating_sub(budget)
+        })
+    }
+}
+
+impl MemoryStats {
+    fn note_allocation(&mut self, bytes: usize) {
+        self.allocations += 1;
+        self.in_use += bytes;
+        self.peak_in_use = self.peak_in_use.max(self.in_use);
+    }
+}
+
+struct Evicted {
+    usage: Usage,
+    memory: Returning,
+}
+
+impl Evicted {
+    fn release_later(self) {
+        self.usage.drop_after(self.memory);
+    }
+}
+
+/// Memory that goes back to the driver on drop, which may wait for the whole device.
+struct Returning {
+    allocator: &'static Allocator,
+    address: usize,
+    bytes: usize,
+    time: u64,
+}
+
+impl Drop for Returning {
+    fn drop(&mut self) {
+        let Allocator {
+            context,
+            kind,
+            state,
+            block_returned,
+        } = self.allocator;
+        // SAFETY: this is dropped after the block's last use has run. A fault is kept by `result`.
+        let _ =
+            context.result(unsafe { context.executor.deallocate(*kind, self.address, self.bytes) });
+        let mut state = state.lock();
+        state.stats.reserved -= self.bytes;
+        state.returning.remove(&self.time);
+        block_returned.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::rounded;
+
+    #[test]
+    fn rounding_wastes_little() {
+        assert_eq!(
+            [1, 512, 513, 4097, 1 << 20].map(rounded),
+            [512, 512, 1024, 4608, 1 << 20]
+        );
+        assert_eq!(rounded((1 << 20) + 1), 9 << 17);
+        assert_eq!(rounded((64 << 30) + 1), (64 << 30) + (2 << 20));
+        assert_eq!(rounded(isize::MAX as usize), 1 << 63);
+    }
+}

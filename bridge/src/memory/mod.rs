@@ -1,0 +1,14 @@
+//! Memory: who owns it, how it is borrowed, and how bytes get in and out.
+
+pub mod allocator;
+mod buffer;
+mod copy;
+mod download;
+mod pinned;
+pub mod staging;
+mod upload;
+mod view;
+
+pub use buffer::Buffer;
+pub use pinned::PinnedBuffer;
+pub use view::{AsView, AsViewMut, Span, View, ViewMut};

@@ -1,0 +1,343 @@
+//! A running op, and what it may ask of gpubridge. `api.rs` offers these to C.
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use smallvec::SmallVec;
+
+use super::api::API;
+use super::frame::{Output, name_argument};
+use super::instance::Instance;
+use super::registry::Definition;
+use crate::abi::{self, Value};
+use crate::blas::{Gemm, Matrix};
+use crate::element::{DType, size_in_bytes};
+use crate::error::{Error, Result, bail};
+use crate::ffi;
+use crate::host::host_copy;
+use crate::resource::{Resource, Tracked};
+use crate::stream::Submission;
+use crate::tensor::Layout;
+
+#[repr(C)]
+pub(super) struct Call<'a, 'stream, 'args> {
+    /// First, so that C's pointer to it is a pointer to the whole.
+    abi: abi::Call,
+    pub submission: &'a mut Submission<'stream>,
+    instance: Option<&'a Tracked<Instance>>,
+    outputs: &'a mut [Output<'args>],
+    may_block: bool,
+    scratch: SmallVec<[Arc<Resource>; 4]>,
+    handles: SmallVec<[(&'static ffi::HandlePool, usize); 2]>,
+    pub failure: Option<Error>,
+    /// The last error that C++ was given, and its text.
+    pub reported: Option<(abi::Error, CString)>,
+}
+
+impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
+    #[inline]
+    pub fn new(
+        submission: &'a mut Submission<'stream>,
+        instance: Option<&'a Tracked<Instance>>,
+        outputs: &'a mut [Output<'args>],
+        may_block: bool,
+    ) -> Self {
+        let abi = abi::Call {
+            api: &API,
+            stream: submission.native().native(),
+            device: submission.context().ordinal as i32,
+            capturing: submission.is_capturing().into(),
+        };
+        Self {
+            abi,
+            submission,
+            instance,
+            outputs,
+            may_block,
+            scratch: SmallVec::new(),
+            handles: SmallVec::new(),
+            failure: None,
+            reported: None,
+        }
+    }
+
+    /// # Safety
+    /// `values` suit the op's signature, and the submission holds their memory and the instance.
+    #[inline]
+    pub unsafe fn invoke(&mut self, definition: &Definition, values: &[Value]) -> Result<()> {
+        let object = self
+            .instance
+            .map_or(0, |instance| instance.object.load(Ordering::Acquire));
+        let executor = &self.submission.context().executor;
+        // SAFETY: as the caller vouches. `self` is not touched here until the op returns.
+        let entered = unsafe {
+            ffi::invoke_plugin(
+                executor,
+                definition.plugin(),
+                (&raw mut *self).cast(),
+                object,
+                values.as_ptr(),
+            )
+        };
+        let outcome = self.outcome(entered).and_then(|()| self.check_outputs());
+        if outcome.is_err() {
+            // They may hold memory that was never written.
+            self.outputs
+                .iter_mut()
+                .for_each(|output| output.slot.output = None);
+        }
+        outcome
+    }
+
+    /// Runs the constructor.
+    ///
+    /// # Safety
+    /// The plugin is a class, and the submission holds the instance and the attributes' weights.
+    pub unsafe fn construct(
+        &mut self,
+        definition: &Definition,
+        attributes: &[abi::Attribute],
+    ) -> Result<()> {
+        let executor = &self.submission.context().executor;
+        // SAFETY: as the caller vouches. `self` is not touched here until the constructor returns.
+        let entered = unsafe {
+            ffi::create_instance(
+                executor,
+                definition.plugin(),
+                (&raw mut *self).cast(),
+                attributes.as_ptr(),
+                attributes.len(),
+            )
+        };
+        if let (Ok(object), Some(instance)) = (&entered, self.instance) {
+            instance.object.store(*object, Ordering::Release);
+        }
+        self.outcome(entered.map(drop))
+    }
+
+    #[inline]
+    fn outcome(&mut self, entered: Result<(), cxx::Exception>) -> Result<()> {
+        let context = self.submission.context();
+        context.result(entered)?;
+        self.failure
+            .take()
+            .map_or(Ok(()), |failure| Err(context.note(failure)))
+    }
+
+    #[inline]
+    fn check_outputs(&self) -> Result<()> {
+        if let Some(missing) = self
+            .outputs
+            .iter()
+            .find(|output| output.slot.output.is_none())
+        {
+            bail!(
+                Plugin,
+                "it returned without allocating {}",
+                name_argument(missing.position, missing.parameter)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn allocate_scratch(&mut self, bytes: usize) -> Result<usize> {
+        let resource = self.submission.allocate(size_in_bytes(DType::U8, bytes)?)?;
+        let address = resource.address;
+        self.scratch.push(resource);
+        Ok(address)
+    }
+
+    pub fn allocate_persistent(&mut self, bytes: usize) -> Result<usize> {
+        let Some(instance) = self.instance.filter(|instance| instance.has_state()) else {
+            bail!(
+                Plugin,
+                "a function has no instance to keep memory in; use scratch, or a class"
+            );
+        };
+        // Wholly idle, and not from a graph's pool: later calls may be on any stream.
+        let resource = Resource::allocate(
+            &self.submission.device.memory,
+            size_in_bytes(DType::U8, bytes)?,
+            None,
+        )?;
+        let address = resource.address;
+        instance.persistent.lock().push(resource);
+        Ok(address)
+    }
+
+    pub fn release(&mut self, address: usize) -> Result<()> {
+        let is_it = |resource: &Arc<Resource>| resource.address == address;
+        if let Some(index) = self.scratch.iter().rposition(is_it) {
+            self.scratch.swap_remove(index);
+            return Ok(());
+        }
+        if let Some(instance) = self.instance {
+            let mut persistent = instance.persistent.lock();
+            if let Some(index) = persistent.iter().position(is_it) {
+                let resource = persistent.swap_remove(index);
+                drop(persistent);
+                self.submission.retain_in_graph(&resource)?;
+                // Its uses are the instance's, this call among them.
+                instance.resource.usage.lock().drop_after(resource);
+                return Ok(());
+            }
+        }
+        if address != 0 {
+            bail!(Plugin, "{address:#x} is not memory that this op holds");
+        }
+        Ok(())
+    }
+
+    pub fn allocate_output(&mut self, index: usize, shape: &[i64]) -> Result<Value> {
+        let Some(Output {
+            slot,
+            parameter,
+            position,
+        }) = self.outputs.get_mut(index)
+        else {
+            bail!(Plugin, "it has no such output");
+        };
+        let argument = || name_argument(*position, parameter);
+        let sizes: Result<SmallVec<[usize; 8]>, _> =
+            shape.iter().map(|&size| size.try_into()).collect();
+        let Some(sizes) = sizes
+            .ok()
+            .filter(|sizes| parameter.rank.is_none_or(|rank| rank == sizes.len()))
+        else {
+            bail!(
+                Plugin,
+                "{shape:?} is not a shape for {}, a {parameter}",
+                argument()
+            );
+        };
+        if slot.output.is_some() {
+            bail!(Plugin, "it allocated {} twice", argument());
+        }
+        let layout = Layout::contiguous(&sizes)?;
+        let resource = self
+            .submission
+            .allocate(size_in_bytes(slot.dtype, layout.len)?)?;
+        let (resource, layout) = slot.output.insert((resource, layout));
+        Ok(Value::shaped(resource.address, slot.dtype, layout))
+    }
+
+    /// # Safety
+    /// Both are memory of this size that the device can reach, and that this call holds.
+    pub unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: as the caller vouches.
+        self.submission
+            .queue(|native| unsafe { native.copy(to, from, bytes) })
+    }
+
+    /// Not from the staging pool, whose slots could not come back while this call runs.
+    fn pinned(&mut self, bytes: usize) -> Result<usize> {
+        self.submission
+            .refuse_capture("a transfer from or to the host")?;
+        let resource = Resource::allocate(
+            &self.submission.device.pinned,
+            size_in_bytes(DType::U8, bytes)?,
+            None,
+        )?;
+        self.submission.adopt(&resource);
+        Ok(resource.address)
+    }
+
+    /// # Safety
+    /// As for `copy`, but `from` is the host's memory.
+    pub unsafe fn upload(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        let staged = self.pinned(bytes)?;
+        // SAFETY: as the caller vouches, and nothing else uses the pinned memory.
+        unsafe {
+            host_copy(staged, from, bytes);
+            self.copy(to, staged, bytes)
+        }
+    }
+
+    /// # Safety
+    /// As for `copy`, but `to` is the host's memory.
+    pub unsafe fn download(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        let staged = self.pinned(bytes)?;
+        // SAFETY: as the caller vouches, and the pinned memory is read only once it is written.
+        unsafe {
+            self.copy(staged, from, bytes)?;
+            self.synchronize()?;
+            host_copy(to, staged, bytes);
+        }
+        Ok(())
+    }
+
+    pub fn synchronize(&mut self) -> Result<()> {
+        if !self.may_block {
+            bail!(
+                Plugin,
+                "it waits for its stream, so it must be registered with `.blocking()`"
+            );
+        }
+        self.submission.queue(ffi::Stream::synchronize)
+    }
+
+    /// # Safety
+    /// The values are memory that this call holds, and C overlaps none of the others.
+    pub unsafe fn gemm(&mut self, gemm: &abi::Gemm, operands: &[Value; 4]) -> Result<()> {
+        let present = || operands.iter().filter(|value| value.present != 0);
+        let types: SmallVec<[DType; 4]> = present()
+            .map(|value| DType::ALL[usize::from(value.dtype)])
+            .collect();
+        let is_float = |dtype| matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64);
+        if types
+            .iter()
+            .any(|&dtype| dtype != types[0] || !is_float(dtype))
+        {
+            bail!(
+                InvalidArgument,
+                "gemm takes operands of one type out of f16, bf16, f32 and f64, not {types:?}"
+            );
+        }
+        let matrix = |value: &Value| Matrix {
+            address: value.data,
+            // SAFETY: the values came from Rust or from `Tensor`'s constructor.
+            len: unsafe { value.extent() },
+        };
+        let [a, b, c, bias] = operands;
+        let product = Gemm::from_abi(gemm)?.resolve(
+            types[0],
+            [a, b, c].map(matrix),
+            (bias.present != 0).then(|| matrix(bias)),
+        )?;
+        // SAFETY: as the caller vouches.
+        unsafe { self.submission.gemm(&product) }
+    }
+
+    pub fn vendor_handle(&mut self, library: &str) -> Result<usize> {
+        let device = self.submission.device;
+        let pool = device.services.handle_pool(device.context, library)?;
+        if let Some(&(_, handle)) = self
+            .handles
+            .iter()
+            .find(|(lender, _)| std::ptr::eq(*lender, pool))
+        {
+            return Ok(handle);
+        }
+        let workspace = self.allocate_scratch(pool.workspace_bytes())?;
+        // SAFETY: the stream is of the pool's device, and the workspace lasts as long as the call.
+        let handle = self
+            .submission
+            .queue(|native| unsafe { pool.acquire(native, workspace) })?;
+        self.handles.push((pool, handle));
+        Ok(handle)
+    }
+}
+
+impl Drop for Call<'_, '_, '_> {
+    #[inline]
+    fn drop(&mut self) {
+        for &(pool, handle) in &self.handles {
+            // SAFETY: the handle is this pool's, and the op has returned.
+            unsafe { pool.release(handle) };
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds ops by name, among those that are linked in and those of loaded libraries.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::signature::Signature;
+use crate::abi;
+use crate::cleanup::Deferred;
+use crate::error::{Result, bail};
+use crate::ffi;
+use crate::shared_object::SharedObject;
+
+/// The library's own ops start with this, and are left out of what users see.
+pub const BUILTIN_PREFIX: &str = "gpubridge.";
+
+/// One op for one platform.
+pub struct Definition {
+    plugin: *const abi::Plugin,
+    pub signature: Signature,
+    /// What `plugin` points into, unless it is linked in.
+    pub code: Option<Arc<Deferred<SharedObject>>>,
+}
+
+// SAFETY: a plugin's description is never written after it is registered.
+unsafe impl Send for Definition {}
+// SAFETY: as above.
+unsafe impl Sync for Definition {}
+
+impl Definition {
+    /// # Safety
+    /// `plugin` is a valid description for as long as the library's code, or the process, lasts.
+    pub unsafe fn new(
+        plugin: *const abi::Plugin,
+        library: Option<(&str, &Arc<Deferred<SharedObject>>)>,
+    ) -> Arc<Self> {
+        // SAFETY: as the caller vouches.
+        let signature = unsafe { Signature::read(&*plugin, library.map(|(path, _)| path)) };
+        Arc::new(Self {
+            plugin,
+            signature,
+            code: library.map(|(_, code)| Arc::clone(code)),
+        })
+    }
+
+    #[inline]
+    pub fn plugin(&self) -> &abi::Plugin {
+        // SAFETY: `code` keeps it loaded.
+        unsafe { &*self.plugin }
+    }
+}
+
+pub type Definitions = Vec<Arc<Definition>>;
+
+static LIBRARIES: Mutex<Vec<Weak<Definitions>>> = Mutex::new(Vec::new());
+
+/// Makes a library's ops visible to [`all`] for as long as it is held.
+pub fn add_library(definitions: &Arc<Definitions>) {
+    let mut libraries = LIBRARIES.lock();
+    libraries.retain(|library| library.strong_count() > 0);
+    libraries.push(Arc::downgrade(definitions));
+}
+
+pub fn linked() -> Definitions {
+    // SAFETY: these were registered by code that is part of the program.
+    let define = |address| unsafe { Definition::new(address as *const abi::Plugin, None) };
+    ffi::linked_ops().into_iter().map(define).collect()
+}
+
+pub fn all() -> Definitions {
+    let mut all = linked();
+    all.retain(|definition| !definition.signature.name.starts_with(BUILTIN_PREFIX));
+    let libraries: Vec<_> = LIBRARIES.lock().iter().filter_map(Weak::upgrade).collect();
+    all.extend(libraries.iter().flat_map(|library| library.iter().cloned()));
+    all
+}
+
+/// The one op among `definitions` with this name for this platform.
+pub fn find(
+    definitions: &[Arc<Definition>],
+    platform: &str,
+    name: &str,
+) -> Result<Arc<Definition>> {
+    fn list<'a>(
+        definitions: impl Iterator<Item = &'a &'a Arc<Definition>>,
+        field: fn(&Signature) -> &str,
+    ) -> String {
+        definitions
+            .map(|definition| field(&definition.signature))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+    let (here, elsewhere): (Vec<_>, Vec<_>) = definitions
+        .iter()
+        .partition(|each| each.signature.platform == platform);
+    let is_named = |each: &&&Arc<Definition>| each.signature.name == name;
+    match here.iter().filter(is_named).collect::<Vec<_>>()[..] {
+        [only] => Ok(Arc::clone(only)),
+        [] if elsewhere.iter().any(|each| is_named(&each)) => bail!(
+            NotFound,
+            "it is built for {}, not for {platform}; compile it with `.file()`, and for a GPU turn on gpubridge's feature of that name",
+            list(elsewhere.iter().filter(is_named), |signature| &signature
+                .platform)
+        ),
+        [] => bail!(
+            NotFound,
+            "there is no such op for {platform} (there are: {}); compile its file in build.rs, and if that is another crate's, write `use that_crate as _;`",
+            if here.is_empty() {
+                "none".into()
+            } else {
+                list(here.iter(), |signature| &signature.name)
+            }
+        ),
+        _ => bail!(
+            InvalidArgument,
+            "it is defined more than once, in: {}; rename one, or take a library's from `Library::op`",
+            list(here.iter().filter(is_named), |signature| &signature.origin)
+        ),
+    }
+}

@@ -1,0 +1,76 @@
+//! What a device keeps for the ops that run on it.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::call::Call;
+use super::registry::{self, BUILTIN_PREFIX, Definition};
+use crate::abi::Value;
+use crate::context::Context;
+use crate::error::Result;
+use crate::ffi;
+use crate::stream::{Stream, Submission};
+
+/// The library's own ops, in kernels/.
+#[derive(Clone, Copy)]
+pub(crate) enum Builtin {
+    Fill64,
+    GemmEpilogue,
+}
+
+const BUILTIN_NAMES: [&str; 2] = ["fill64", "gemm_epilogue"];
+
+#[derive(Default)]
+pub(crate) struct Services {
+    builtins: [OnceLock<Arc<Definition>>; BUILTIN_NAMES.len()],
+    handle_pools: Mutex<Vec<(String, &'static ffi::HandlePool)>>,
+    /// Idle streams for constructors and blocking ops, which must not hold up a caller's stream.
+    pub(super) private_streams: Mutex<Vec<Stream>>,
+    /// Stream 0, where the platform has one.
+    pub(super) default_stream: OnceLock<Stream>,
+}
+
+impl Services {
+    pub(super) fn handle_pool(
+        &self,
+        context: &Context,
+        library: &str,
+    ) -> Result<&'static ffi::HandlePool> {
+        let mut pools = self.handle_pools.lock();
+        if let Some(&(_, pool)) = pools.iter().find(|(name, _)| name == library) {
+            return Ok(pool);
+        }
+        // SAFETY: the executor is of that platform. The pool is never freed, like its device.
+        let pool = unsafe {
+            &*context
+                .result(ffi::create_handle_pool(
+                    context.platform.name(),
+                    library,
+                    &context.executor,
+                ))?
+                .into_raw()
+        };
+        pools.push((library.into(), pool));
+        Ok(pool)
+    }
+}
+
+impl Submission<'_> {
+    /// # Safety
+    /// `values` suit the op's parameters, and this submission holds their memory.
+    pub unsafe fn run_builtin(&mut self, builtin: Builtin, values: &[Value]) -> Result<()> {
+        let cell = &self.device.services.builtins[builtin as usize];
+        let definition = match cell.get() {
+            Some(definition) => definition,
+            None => {
+                let name = format!("{BUILTIN_PREFIX}{}", BUILTIN_NAMES[builtin as usize]);
+                let found =
+                    registry::find(&registry::linked(), self.context().platform.name(), &name)?;
+                cell.get_or_init(|| found)
+            }
+        };
+        // SAFETY: as the caller vouches.
+        unsafe { Call::new(self, None, &mut [], false).invoke(definition, values) }
+    }
+}

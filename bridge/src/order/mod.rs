@@ -1,0 +1,11 @@
+//! Which work must wait for which.
+//!
+//! Each stream numbers its submissions ([`Timeline`]), and each allocation remembers the numbers of
+//! its last uses ([`Usage`]). An event is recorded only when another stream or the host needs one.
+
+mod timeline;
+mod usage;
+mod watch;
+
+pub use timeline::{Point, Timeline};
+pub use usage::{Access, Usage};

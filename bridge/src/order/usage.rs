@@ -1,0 +1,118 @@
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Point, Timeline};
+use crate::cleanup::Deferred;
+use crate::error::Result;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// The queued work that may still use something.
+#[derive(Default)]
+pub struct Usage(SmallVec<[StreamUse; 2]>);
+
+struct StreamUse {
+    timeline: Arc<Timeline>,
+    last_use: u64,
+    /// 0 if another stream wrote last.
+    last_write: u64,
+}
+
+impl Usage {
+    /// The submissions that must run before an access.
+    #[inline]
+    pub fn conflicts(&self, access: Access) -> impl Iterator<Item = (&Arc<Timeline>, u64)> {
+        self.0.iter().map(move |entry| {
+            (
+                &entry.timeline,
+                if access == Access::Write {
+                    entry.last_use
+                } else {
+                    entry.last_write
+                },
+            )
+        })
+    }
+
+    /// Notes an access that has been ordered after its conflicts.
+    #[inline]
+    pub fn note(&mut self, timeline: &Arc<Timeline>, sequence: u64, access: Access) {
+        let is_own = |entry: &StreamUse| Arc::ptr_eq(&entry.timeline, timeline);
+        let last_write = if access == Access::Write { sequence } else { 0 };
+        // Whoever waits for this write has waited for everything before it.
+        if access == Access::Write && !self.0.iter().all(is_own) {
+            self.0.retain(|entry| is_own(entry));
+        }
+        match self.0.iter_mut().find(|entry| is_own(entry)) {
+            Some(entry) => {
+                entry.last_use = sequence;
+                entry.last_write = entry.last_write.max(last_write);
+            }
+            None => self.add(StreamUse {
+                timeline: Arc::clone(timeline),
+                last_use: sequence,
+                last_write,
+            }),
+        }
+    }
+
+    fn add(&mut self, entry: StreamUse) {
+        // Weights outlive many streams, so finished readers are dropped before the list grows.
+        if self.0.len() == self.0.capacity() {
+            let may_poll = self.0.len() >= 16;
+            self.0.retain(
+                |StreamUse {
+                     timeline, last_use, ..
+                 }| {
+                    !(timeline.is_known_complete(*last_use)
+                        || may_poll && timeline.poll(*last_use).unwrap_or(false))
+                },
+            );
+        }
+        self.0.push(entry);
+    }
+
+    /// Whether work on `stream`, or the host if that is `None`, could write without waiting. `poll`
+    /// allows asking the device.
+    #[inline]
+    pub fn is_free_for(&self, stream: Option<&Timeline>, poll: bool) -> bool {
+        self.conflicts(Access::Write).all(|(timeline, sequence)| {
+            stream.is_some_and(|stream| std::ptr::eq(stream, &**timeline))
+                || timeline.is_known_complete(sequence)
+                || poll && timeline.poll(sequence).unwrap_or(false)
+        })
+    }
+
+    /// The conflicts that may not have run yet.
+    pub fn outstanding(&self, access: Access) -> SmallVec<[Point; 2]> {
+        self.conflicts(access)
+            .filter(|(timeline, sequence)| !timeline.is_known_complete(*sequence))
+            .map(|(timeline, sequence)| Point {
+                timeline: Arc::clone(timeline),
+                sequence,
+            })
+            .collect()
+    }
+
+    /// Blocks until every use has run. Each stream is waited for, even after one has failed.
+    pub fn wait(&self) -> Result<()> {
+        self.outstanding(Access::Write)
+            .iter()
+            .map(Point::wait)
+            .fold(Ok(()), Result::and)
+    }
+
+    /// Drops `value` on a cleanup thread once every use has run.
+    pub fn drop_after(&self, value: impl Send + Sync + 'static) {
+        let value = Arc::new(Deferred::new(value));
+        for point in self.outstanding(Access::Write) {
+            let value = Arc::clone(&value);
+            point.then(Box::new(move || drop(value)));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Things that queued work uses, and that must outlive it: memory, modules, graphs and instances.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::ffi::MemoryKind;
+use crate::memory::allocator::{Allocator, Block};
+use crate::order::{Access, Timeline, Usage};
+
+pub struct Resource {
+    pub context: &'static Context,
+    pub usage: Mutex<Usage>,
+    /// 0 unless this is memory.
+    pub address: usize,
+    /// The size of the allocator's block, if it has one.
+    pub bytes: usize,
+    pub is_pinned: bool,
+    owner: Owner,
+}
+
+enum Owner {
+    Nobody,
+    Allocator(&'static Allocator),
+    /// Dropped once the last use has run.
+    Object(Box<dyn Send + Sync>),
+}
+
+impl Resource {
+    /// Memory that only `stream` may still be using.
+    #[inline]
+    pub fn allocate(
+        allocator: &'static Allocator,
+        bytes: usize,
+        stream: Option<&Timeline>,
+    ) -> Result<Arc<Self>> {
+        let (context, is_pinned) = (allocator.context, allocator.kind == MemoryKind::Pinned);
+        context.check()?;
+        let (
+            Block {
+                address,
+                bytes,
+                usage,
+            },
+            owner,
+        ) = match bytes {
+            0 => (
+                Block {
+                    address: 0,
+                    bytes,
+                    usage: Usage::default(),
+                },
+                Owner::Nobody,
+            ),
+            _ => (
+                allocator.allocate(bytes, stream)?,
+                Owner::Allocator(allocator),
+            ),
+        };
+        Ok(Arc::new(Self {
+            context,
+            usage: Mutex::new(usage),
+            address,
+            bytes,
+            is_pinned,
+            owner,
+        }))
+    }
+
+    /// Something that `owner` keeps valid.
+    pub fn owned_by(
+        context: &'static Context,
+        address: usize,
+        owner: impl Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let owner = Owner::Object(Box::new(owner));
+        Arc::new(Self {
+            context,
+            usage: Mutex::default(),
+            address,
+            bytes: 0,
+            is_pinned: false,
+            owner,
+        })
+    }
+
+    /// Blocks until the host may access it.
+    pub fn wait(&self, access: Access) -> Result<()> {
+        let points = self.usage.lock().outstanding(access);
+        points.iter().try_for_each(|point| point.wait())?;
+        self.context.check()
+    }
+}
+
+impl Drop for Resource {
+    #[inline]
+    fn drop(&mut self) {
+        let usage = std::mem::take(self.usage.get_mut());
+        match std::mem::replace(&mut self.owner, Owner::Nobody) {
+            Owner::Nobody => {}
+            Owner::Allocator(allocator) => allocator.recycle(Block {
+                address: self.address,
+                bytes: self.bytes,
+                usage,
+            }),
+            Owner::Object(object) => usage.drop_after(object),
+        }
+    }
+}
+
+/// One access of a submission.
+#[derive(Clone, Copy)]
+pub struct Use<'a> {
+    pub resource: &'a Arc<Resource>,
+    pub access: Access,
+}
+
+impl<'a> Use<'a> {
+    #[inline]
+    pub fn read(resource: &'a Arc<Resource>) -> Self {
+        Self {
+            resource,
+            access: Access::Read,
+        }
+    }
+
+    #[inline]
+    pub fn write(resource: &'a Arc<Resource>) -> Self {
+        Self {
+            resource,
+            access: Access::Write,
+        }
+    }
+}
+
+/// A shared value that is dropped on a cleanup thread, after the work that uses its resource.
+pub struct Tracked<T> {
+    // Dropped first, so that the resource's reference is always the last.
+    value: Arc<T>,
+    pub resource: Arc<Resource>,
+}
+
+impl<T: Send + Sync + 'static> Tracked<T> {
+    pub fn new(context: &'static Context, value: T) -> Self {
+        let value = Arc::new(value);
+        Self {
+            resource: Resource::owned_by(context, 0, Arc::clone(&value)),
+            value,
+        }
+    }
+}
+
+impl<T> Clone for Tracked<T> {
+    fn clone(&self) -> Self {
+        Self {
+            value: Arc::clone(&self.value),
+            resource: Arc::clone(&self.resource),
+        }
+    }
+}
+
+impl<T> Deref for Tracked<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}

@@ -1,0 +1,271 @@
+//! The one way that work gets onto a stream.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+use smallvec::SmallVec;
+
+use super::Stream;
+use super::recording::Recording;
+use crate::context::Context;
+use crate::device::DeviceState;
+use crate::error::{Result, bail};
+use crate::ffi;
+use crate::memory::allocator::fitting_sizes;
+use crate::order::{Access, Point, Timeline, Usage};
+use crate::resource::{Resource, Use};
+
+/// Guarded by the stream's lock.
+#[derive(Default)]
+pub(super) struct State {
+    /// For some other streams, by id, the latest submission that this one has waited for. It is a
+    /// cache: a forgotten entry costs one more wait.
+    awaited: [(u64, u64); 16],
+    pub recording: Option<Box<Recording>>,
+}
+
+/// A stream that is locked, and ordered after all that the work being queued conflicts with.
+pub(crate) struct Submission<'a> {
+    pub device: &'static DeviceState,
+    timeline: &'a Arc<Timeline>,
+    sequence: u64,
+    /// Held until the work is queued, so that nobody is given them before.
+    scratch: SmallVec<[Arc<Resource>; 2]>,
+    pub(super) state: MutexGuard<'a, State>,
+}
+
+impl Stream {
+    /// Starts a submission that accesses `uses`, all of this device.
+    #[inline]
+    pub(crate) fn submit(&self, uses: &mut [Use<'_>]) -> Result<Submission<'_>> {
+        uses.iter()
+            .try_for_each(|each| self.check_own(each.resource))?;
+        self.submit_across_devices(uses)
+    }
+
+    #[inline]
+    pub(crate) fn check_own(&self, resource: &Resource) -> Result<()> {
+        if !resource.context.is(self.context()) {
+            bail!(
+                InvalidArgument,
+                "an argument belongs to {}, but the stream is on {}",
+                resource.context.name,
+                self.device()
+            );
+        }
+        Ok(())
+    }
+
+    /// The same, for `uses` on any device of this platform.
+    pub(crate) fn submit_across_devices(&self, uses: &mut [Use<'_>]) -> Result<Submission<'_>> {
+        self.context().check()?;
+        let timeline = &self.0.timeline;
+        let mut state = self.0.state.lock();
+        let sequence = timeline.submitted() + 1;
+        match &mut state.recording {
+            Some(recording) => recording.note(uses)?,
+            None => state.claim(timeline, sequence, uses)?,
+        }
+        Ok(Submission {
+            device: self.device().0,
+            timeline,
+            sequence,
+            scratch: SmallVec::new(),
+            state,
+        })
+    }
+
+    /// Memory that the next work on this stream may use without waiting for another stream.
+    #[inline]
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Resource>> {
+        let allocator = &self.device().0.memory;
+        if self.0.timeline.is_capturing()
+            && let Some(recording) = &mut self.0.state.lock().recording
+        {
+            return recording.allocate(allocator, bytes);
+        }
+        Resource::allocate(allocator, bytes, Some(&self.0.timeline))
+    }
+
+    /// Fails if this stream is being captured.
+    pub(crate) fn refuse_capture(&self, what: &str) -> Result<()> {
+        refuse_capture(&self.0.timeline, what)
+    }
+}
+
+fn refuse_capture(timeline: &Timeline, what: &str) -> Result<()> {
+    if timeline.is_capturing() {
+        bail!(
+            NotCapturable,
+            "a graph cannot hold {what}; do that before the capture or after a replay"
+        );
+    }
+    Ok(())
+}
+
+impl State {
+    /// Orders the stream after what `uses` conflict with, and notes them as this submission's.
+    ///
+    /// All their locks are held together, taken in the order of their addresses. So two submissions
+    /// come in the same order on everything that they share, and never wait for each other.
+    #[inline]
+    fn claim(
+        &mut self,
+        timeline: &Arc<Timeline>,
+        sequence: u64,
+        uses: &mut [Use<'_>],
+    ) -> Result<()> {
+        uses.sort_unstable_by_key(|each| Arc::as_ptr(each.resource));
+        let mut locked = SmallVec::<[(MutexGuard<'_, Usage>, Access); 16]>::new();
+        loop {
+            for same in uses.chunk_by(|a, b| Arc::ptr_eq(a.resource, b.resource)) {
+                let access = same
+                    .iter()
+                    .fold(Access::Read, |most, each| most.max(each.access));
+                locked.push((same[0].resource.usage.lock(), access));
+            }
+            if self.order_after_conflicts(timeline, &locked)? {
+                break;
+            }
+            locked.clear();
+            std::thread::sleep(Duration::from_micros(20));
+        }
+        for (usage, access) in &mut locked {
+            usage.note(timeline, sequence, *access);
+        }
+        Ok(())
+    }
+
+    /// Returns false if another thread is still queueing conflicting work. Borrows rule that out,
+    /// except through a graph, a plugin's instance or the other half of a split view.
+    #[inline]
+    fn order_after_conflicts(
+        &mut self,
+        timeline: &Arc<Timeline>,
+        locked: &[(MutexGuard<'_, Usage>, Access)],
+    ) -> Result<bool> {
+        for (usage, access) in locked {
+            for (other, sequence) in usage.conflicts(*access) {
+                if !Arc::ptr_eq(other, timeline) && !other.is_known_complete(sequence) {
+                    if other.submitted() < sequence {
+                        return Ok(false);
+                    }
+                    self.order_after(timeline, other, sequence)?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn order_after(&mut self, timeline: &Timeline, other: &Timeline, sequence: u64) -> Result<()> {
+        let awaited = &mut self.awaited[other.id as usize % 16];
+        if awaited.0 != other.id || awaited.1 < sequence {
+            let mark = other.mark(sequence)?;
+            // SAFETY: the event has been recorded on this platform, and the stream is locked.
+            let waited = unsafe { timeline.native.wait(&mark.event) };
+            timeline.context.result(waited)?;
+            *awaited = (other.id, mark.sequence);
+        }
+        Ok(())
+    }
+}
+
+impl Submission<'_> {
+    #[inline]
+    pub fn context(&self) -> &'static Context {
+        self.timeline.context
+    }
+
+    #[inline]
+    pub fn native(&self) -> &ffi::Stream {
+        &self.timeline.native
+    }
+
+    /// Runs a method of the native stream.
+    #[inline]
+    pub fn queue<T>(
+        &self,
+        work: impl FnOnce(&ffi::Stream) -> Result<T, cxx::Exception>,
+    ) -> Result<T> {
+        self.context().result(work(self.native()))
+    }
+
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.state.recording.is_some()
+    }
+
+    pub fn refuse_capture(&self, what: &str) -> Result<()> {
+        refuse_capture(self.timeline, what)
+    }
+
+    /// Makes later work wait for a point on this platform.
+    pub fn order_after(&mut self, point: &Point) -> Result<()> {
+        if Arc::ptr_eq(&point.timeline, self.timeline)
+            || point.timeline.is_known_complete(point.sequence)
+        {
+            return Ok(());
+        }
+        self.state
+            .order_after(self.timeline, &point.timeline, point.sequence)
+    }
+
+    /// Memory that this submission writes. Once dropped, its later work may be given it again.
+    pub fn allocate(&mut self, bytes: usize) -> Result<Arc<Resource>> {
+        let allocator = &self.device.memory;
+        if let Some(recording) = &mut self.state.recording {
+            return recording.allocate(allocator, bytes);
+        }
+        let is_spare = |held: &&Arc<Resource>| {
+            Arc::strong_count(held) == 1
+                && !held.is_pinned
+                && fitting_sizes(bytes).contains(&held.bytes)
+        };
+        if let Some(spare) = self.scratch.iter().find(is_spare) {
+            return Ok(Arc::clone(spare));
+        }
+        let resource = Resource::allocate(allocator, bytes, Some(self.timeline))?;
+        self.adopt(&resource);
+        Ok(resource)
+    }
+
+    /// Adds new memory, which no other stream is using, to what this submission writes.
+    pub fn adopt(&mut self, resource: &Arc<Resource>) {
+        resource
+            .usage
+            .lock()
+            .note(self.timeline, self.sequence, Access::Write);
+        self.scratch.push(Arc::clone(resource));
+    }
+
+    /// Makes the graph, if one is being captured, keep and write `resource`.
+    pub fn retain_in_graph(&mut self, resource: &Arc<Resource>) -> Result<()> {
+        self.state
+            .recording
+            .as_mut()
+            .map_or(Ok(()), |recording| recording.note(&[Use::write(resource)]))
+    }
+
+    /// Ends the submission, and records an event right after it.
+    pub fn finish(self) -> Point {
+        let point = Point {
+            timeline: Arc::clone(self.timeline),
+            sequence: self.sequence,
+        };
+        self.timeline.publish(self.sequence);
+        // A failure here costs only precision: whoever waits tries again, or drains the stream.
+        let _ = self.timeline.mark(self.sequence);
+        point
+    }
+}
+
+impl Drop for Submission<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Also after a failure, since the claims stand and some work may have been queued.
+        if !self.is_capturing() {
+            self.timeline.publish(self.sequence);
+        }
+    }
+}
