@@ -152,6 +152,15 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return driver_call(__func__, [&] {
+    function_at(raw(function));
+    require(attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, Error::kNotSupported,
+            "that attribute is not modelled");
+    deref(value) = 0;
+  });
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   return driver_call(__func__,
                      [&] { set_function_attribute(function_at(raw(function)), attribute, value); });
