@@ -1,0 +1,13 @@
+//! What the demos share: their common flags, how they report and fail, and how they measure.
+
+mod device;
+mod measure;
+mod output;
+mod progress;
+mod report;
+
+pub use device::{DeviceArgs, DeviceInfo, require_memory};
+pub use measure::seconds_per_run;
+pub use output::Output;
+pub use progress::Progress;
+pub use report::{ReportArgs, exit_code};
