@@ -69,8 +69,9 @@ struct Report {
     k: usize,
     dtype: Type,
     tuned: bool,
-    seconds: f64,
-    gflops: f64,
+    /// Absent for a wrong product, whose speed means nothing.
+    seconds: Option<f64>,
+    gflops: Option<f64>,
     verified: bool,
     checked_entries: usize,
 }
@@ -83,15 +84,14 @@ impl fmt::Display for Report {
             n,
             k,
             dtype,
-            gflops,
             ..
         } = self;
         writeln!(f, "device    {device}")?;
         writeln!(f, "product   ({m} x {k}) x ({k} x {n}), {dtype}")?;
-        if !self.verified {
+        let Some((seconds, gflops)) = self.seconds.zip(self.gflops) else {
             return writeln!(f, "verified  NO");
-        }
-        let time = Duration::from_secs_f64(self.seconds);
+        };
+        let time = Duration::from_secs_f64(seconds);
         writeln!(f, "speed     {gflops:.1} GFLOP/s ({time:.2?})")?;
         writeln!(
             f,
@@ -170,6 +170,7 @@ fn multiply<T: Number>(args: &Args, a: Operand, b: Operand) -> Result<()> {
         product.save(&to.header, to.output).context(to.context)?;
     }
 
+    let seconds = verdict.fault.is_none().then_some(product.seconds);
     let report = Report {
         device: (&device).into(),
         m,
@@ -177,8 +178,8 @@ fn multiply<T: Number>(args: &Args, a: Operand, b: Operand) -> Result<()> {
         k,
         dtype: c.dtype,
         tuned: !args.no_tune,
-        seconds: product.seconds,
-        gflops: 2e-9 * m as f64 * n as f64 * k as f64 / product.seconds,
+        seconds,
+        gflops: seconds.map(|seconds| 2e-9 * m as f64 * n as f64 * k as f64 / seconds),
         verified: verdict.fault.is_none(),
         checked_entries: verdict.checked,
     };
