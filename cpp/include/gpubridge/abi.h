@@ -4,8 +4,8 @@
  * exception does, so a plugin may use any compiler and standard library.
  *
  * A minor version may append fields to `gpubridge_api`, `gpubridge_host` and `gpubridge_plugin`,
- * and add constants. Any other change is a new major version. bridge/src/op/abi.rs mirrors this
- * file. */
+ * and add constants. Any other change is a new major version. Every version of `gpubridge_plugin`
+ * begins with its version, name, platform and source. bridge/src/abi.rs mirrors this file. */
 #ifndef GPUBRIDGE_ABI_H_
 #define GPUBRIDGE_ABI_H_
 

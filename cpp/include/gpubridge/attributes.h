@@ -1,6 +1,7 @@
 // The named values that a plugin's constructor receives.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -15,7 +16,7 @@ namespace gpubridge {
 class Attributes {
  public:
   Attributes(const gpubridge_attribute* attributes, size_t count)
-      : attributes_(attributes), count_(count), asked_(count) {}
+      : attributes_(attributes), count_(count) {}
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
 
@@ -27,6 +28,9 @@ class Attributes {
   template <class T>
   T get(std::string_view name, T otherwise) const {
     return has(name) ? get<T>(name) : otherwise;
+  }
+  std::string get(std::string_view name, const char* otherwise) const {
+    return get<std::string>(name, otherwise);
   }
 
   // Lasts until the constructor returns.
@@ -56,25 +60,35 @@ class Attributes {
 
   void check_all_asked() const {
     for (size_t i = 0; i < count_; ++i) {
-      if (!asked_[i]) fail(attributes_[i].name, "is not one that this plugin reads");
+      if (was_asked(attributes_[i].name)) continue;
+      fail(attributes_[i].name, "is not one that this plugin reads; it reads: " + join(asked_));
     }
   }
 
  private:
+  bool was_asked(std::string_view name) const {
+    return std::find(asked_.begin(), asked_.end(), name) != asked_.end();
+  }
+
+  static std::string join(const std::vector<std::string>& names) {
+    std::string list;
+    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+    return names.empty() ? "none" : list;
+  }
+
   const gpubridge_attribute* find(std::string_view name) const {
+    if (!was_asked(name)) asked_.emplace_back(name);
     for (size_t i = 0; i < count_; ++i) {
-      if (name != attributes_[i].name) continue;
-      asked_[i] = true;
-      return &attributes_[i];
+      if (name == attributes_[i].name) return &attributes_[i];
     }
     return nullptr;
   }
 
   const gpubridge_attribute& require(std::string_view name) const {
     if (const gpubridge_attribute* attribute = find(name)) return *attribute;
-    std::string given;
-    for (size_t i = 0; i < count_; ++i) given += (i ? ", " : "") + std::string(attributes_[i].name);
-    fail(name, "is missing; given: " + (count_ ? given : "none"));
+    std::vector<std::string> given;
+    for (size_t i = 0; i < count_; ++i) given.emplace_back(attributes_[i].name);
+    fail(name, "is missing; given: " + join(given));
   }
 
   template <class T>
@@ -137,7 +151,7 @@ class Attributes {
 
   const gpubridge_attribute* attributes_;
   size_t count_;
-  mutable std::vector<bool> asked_;
+  mutable std::vector<std::string> asked_;
 };
 
 }  // namespace gpubridge

@@ -26,6 +26,23 @@ struct SharedBytes {
   size_t bytes;
 };
 
+// Device memory for objects that are not elements of a tensor: structs, vectors or pointers.
+template <class T>
+class Array {
+ public:
+  Array(T* data, size_t size) : data_(data), size_(size) {}
+
+  T* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  T* data_;
+  size_t size_;
+};
+
+template <class T>
+using Allocated = std::conditional_t<kIsElement<T>, Out<T>, Array<T>>;
+
 // Valid on the calling thread until the body returns.
 class Context {
  public:
@@ -69,12 +86,12 @@ class Context {
 
   // Uninitialised memory for the work that this call queues.
   template <class T = uint8_t>
-  Out<T> scratch(size_t count) {
+  Allocated<T> scratch(size_t count) {
     return allocate<T>(count, GPUBRIDGE_FOR_CALL);
   }
   // Uninitialised memory that lasts as long as the plugin's instance.
   template <class T = uint8_t>
-  Out<T> persistent(size_t count) {
+  Allocated<T> persistent(size_t count) {
     return allocate<T>(count, GPUBRIDGE_FOR_INSTANCE);
   }
   // Gives either kind back early. Work that is already queued may still use it.
@@ -88,6 +105,28 @@ class Context {
   template <class T>
   void zero(T* memory, size_t count) {
     detail::check(call_->api->zero(call_, memory, bytes_of<T>(count)));
+  }
+  // The same for whole tensors, also of a type that is chosen at run time.
+  template <gpubridge_role ToRole, class To, int ToRank, gpubridge_role Role, class T, int Rank>
+  void copy(const Tensor<ToRole, To, ToRank, false>& to, const Tensor<Role, T, Rank, false>& from) {
+    static_assert(ToRole == GPUBRIDGE_OUT || ToRole == GPUBRIDGE_IN_OUT,
+                  "gpubridge: a copy writes device memory");
+    static_assert(Role != GPUBRIDGE_HOST_IN && Role != GPUBRIDGE_HOST_OUT,
+                  "gpubridge: use `upload` for host memory");
+    if (to.dtype() != from.dtype() || to.size() != from.size()) {
+      const auto describe = [](const auto& tensor) {
+        return std::to_string(tensor.size()) + " elements of " + name_of(tensor.dtype());
+      };
+      throw Error(GPUBRIDGE_INVALID_ARGUMENT,
+                  "cannot copy " + describe(from) + " to " + describe(to));
+    }
+    detail::check(call_->api->copy(call_, to.data(), from.data(), from.size_bytes()));
+  }
+  template <gpubridge_role Role, class T, int Rank>
+  void zero(const Tensor<Role, T, Rank, false>& tensor) {
+    static_assert(Role == GPUBRIDGE_OUT || Role == GPUBRIDGE_IN_OUT,
+                  "gpubridge: this writes device memory");
+    detail::check(call_->api->zero(call_, tensor.data(), tensor.size_bytes()));
   }
   // Has read the host's memory when it returns. It cannot be captured.
   template <class T>
@@ -130,10 +169,11 @@ class Context {
   }
 
   template <class T>
-  Out<T> allocate(size_t count, gpubridge_lifetime lifetime) {
+  Allocated<T> allocate(size_t count, gpubridge_lifetime lifetime) {
+    static_assert(alignof(T) <= 256, "gpubridge: memory is aligned to 256 bytes");
     void* memory = nullptr;
     detail::check(call_->api->allocate(call_, bytes_of<T>(count), lifetime, &memory));
-    return Out<T>(static_cast<T*>(memory), count);
+    return Allocated<T>(static_cast<T*>(memory), count);
   }
 
   template <class A, class B, class C>

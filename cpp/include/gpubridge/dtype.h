@@ -16,7 +16,14 @@ template <class... Types>
 struct OneOf;
 
 template <class T>
+inline constexpr bool kIsElement =
+    (std::is_integral_v<T> && sizeof(T) <= 8) || std::is_same_v<T, fp8_e4m3> ||
+    std::is_same_v<T, fp8_e5m2> || std::is_same_v<T, half> || std::is_same_v<T, bfloat16> ||
+    std::is_same_v<T, float> || std::is_same_v<T, double>;
+
+template <class T>
 constexpr DType dtype_of() {
+  static_assert(kIsElement<T>, "gpubridge: not an element or scalar type");
   if constexpr (std::is_same_v<T, bool>) {
     return GPUBRIDGE_BOOL;
   } else if constexpr (std::is_integral_v<T>) {
@@ -34,7 +41,6 @@ constexpr DType dtype_of() {
   } else if constexpr (std::is_same_v<T, float>) {
     return GPUBRIDGE_F32;
   } else {
-    static_assert(std::is_same_v<T, double>, "gpubridge: not an element or scalar type");
     return GPUBRIDGE_F64;
   }
 }
@@ -58,6 +64,11 @@ template <class T>
 struct Elements {
   using Type = T;
   static constexpr uint32_t kMask = 1u << dtype_of<T>();
+
+  template <class Visitor>
+  static void visit(DType, Visitor&& visitor) {
+    visitor(static_cast<T*>(nullptr));
+  }
 };
 
 template <class... Types>

@@ -5,8 +5,7 @@
 //
 //   struct Linear {
 //     Linear(gpubridge::Context& ctx, const gpubridge::Attributes& attributes);
-//     void operator()(gpubridge::Context& ctx, gpubridge::In<float, 2> x, gpubridge::Out<float, 2>
-//     y);
+//     void operator()(gpubridge::Context& ctx, gpubridge::In<float> x, gpubridge::Out<float> y);
 //   };
 //   GPUBRIDGE_PLUGIN("linear", Linear).args("x", "y").concurrent();
 //

@@ -1,8 +1,6 @@
 // Outputs whose size depends on the data.
 #pragma once
 
-#include <initializer_list>
-
 #include "gpubridge/tensor.h"
 
 namespace gpubridge {
@@ -37,8 +35,13 @@ class Returned {
     detail::check(call_->api->allocate_output(call_, slot_, shape, rank, &allocated));
     return Out<T, Rank>(allocated);
   }
-  Out<T, Rank> allocate(std::initializer_list<int64_t> shape) const {
-    return allocate(shape.begin(), shape.size());
+  // Such as `allocate(rows, 4)`, with integers of any type.
+  template <class... Sizes, class = std::enable_if_t<(std::is_integral_v<Sizes> && ...)>>
+  Out<T, Rank> allocate(Sizes... sizes) const {
+    static_assert(Rank == kAnyRank || Rank == sizeof...(Sizes),
+                  "gpubridge: give one size for each axis");
+    const int64_t shape[] = {static_cast<int64_t>(sizes)..., 0};
+    return allocate(+shape, sizeof...(Sizes));
   }
 
  private:

@@ -9,8 +9,7 @@
 namespace gpubridge {
 namespace detail {
 
-// Scalars. Each specialisation has `kDeclaration`, `read`, and `width`: the values that it takes
-// up.
+// Scalars. Each specialisation has `kDeclaration`, `read`, and `width`: how many values it takes.
 template <class T>
 struct Parameter {
   static constexpr gpubridge_parameter kDeclaration{nullptr, GPUBRIDGE_SCALAR, 0,
@@ -27,6 +26,13 @@ struct Parameter<std::string_view> {
   static size_t width(const gpubridge_value*) { return 1; }
   static std::string_view read(gpubridge_call*, const gpubridge_value* value) {
     return {static_cast<const char*>(value->data), value->size};
+  }
+};
+
+template <>
+struct Parameter<std::string> : Parameter<std::string_view> {
+  static std::string read(gpubridge_call* call, const gpubridge_value* value) {
+    return std::string(Parameter<std::string_view>::read(call, value));
   }
 };
 

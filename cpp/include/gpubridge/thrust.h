@@ -1,6 +1,10 @@
 // Thrust on the caller's stream and gpubridge's allocator. CUB takes `ctx.scratch(bytes).data()`.
 #pragma once
 
+#if !defined(GPUBRIDGE_CUDA) || !defined(__CUDACC__)
+#error "Thrust needs nvcc: put this in a .cu file that is added with `cuda_file` or CUDA_SOURCES."
+#endif
+
 #include <thrust/execution_policy.h>
 
 #include "gpubridge/context.h"

@@ -1,10 +1,15 @@
 // Turns a C++ function or class into a `gpubridge_plugin`.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <new>
 #include <tuple>
+#include <typeinfo>
 
 #include "gpubridge/attributes.h"
 #include "gpubridge/context.h"
@@ -38,7 +43,14 @@ void guarded(gpubridge_call* call, Body&& body) noexcept {
   } catch (const char* text) {
     fail(GPUBRIDGE_PLUGIN, text);
   } catch (...) {
-    fail(GPUBRIDGE_PLUGIN, "it threw something that is not a std::exception");
+    // An error code or a home-made exception class has no text, but its type says where to look.
+    const std::type_info* type = ::abi::__cxa_current_exception_type();
+    char* name = type ? ::abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr) : nullptr;
+    char message[256];
+    std::snprintf(message, sizeof message, "it threw `%s`, which is not a std::exception",
+                  name ? name : "?");
+    std::free(name);
+    fail(GPUBRIDGE_PLUGIN, message);
   }
 }
 
@@ -122,7 +134,12 @@ Class* construct([[maybe_unused]] Context& context, [[maybe_unused]] const Attri
     return new Class(context, attributes);
   } else if constexpr (std::is_constructible_v<Class, const Attributes&>) {
     return new Class(attributes);
+  } else if constexpr (std::is_constructible_v<Class, Context&>) {
+    return new Class(context);
   } else {
+    static_assert(
+        std::is_default_constructible_v<Class>,
+        "gpubridge: a constructor takes (Context&, const Attributes&), either or neither");
     return new Class();
   }
 }

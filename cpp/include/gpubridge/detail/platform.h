@@ -33,24 +33,48 @@ inline constexpr const char* kPlatform = "cuda";
 inline void forget_earlier_errors() { static_cast<void>(cudaGetLastError()); }
 inline void check_launches() { gpubridge::check(cudaGetLastError(), "a launch or runtime call"); }
 
+// Past 48 KiB, static memory included, a kernel has to ask. Each thread remembers its latest
+// kernels' limits, in plain data, since a thread-local destructor would keep a library loaded.
+inline void allow_shared_bytes(const void* kernel, int device, size_t bytes) {
+  struct Limit {
+    const void* kernel;
+    int device;
+    int bytes;
+  };
+  constexpr size_t kRemembered = 64;
+  thread_local Limit limits[kRemembered];
+  thread_local size_t count;
+  for (size_t i = 0; i < count && i < kRemembered; ++i) {
+    const Limit& known = limits[i];
+    if (known.kernel == kernel && known.device == device && bytes <= size_t(known.bytes)) return;
+  }
+  cudaFuncAttributes attributes;
+  gpubridge::check(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
+  int allowed = attributes.maxDynamicSharedSizeBytes;
+  if (bytes > size_t(allowed)) {
+    // All there is, so that no thread lowers the limit under another.
+    gpubridge::check(
+        cudaDeviceGetAttribute(&allowed, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    allowed -= static_cast<int>(attributes.sharedSizeBytes);
+    if (bytes > size_t(allowed)) {
+      throw Error(GPUBRIDGE_INVALID_ARGUMENT,
+                  std::to_string(bytes) + " bytes of dynamic shared memory: the kernel's static " +
+                      "shared memory leaves " + std::to_string(allowed));
+    }
+    gpubridge::check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, allowed),
+        "cudaFuncSetAttribute");
+  }
+  limits[count++ % kRemembered] = {kernel, device, allowed};
+}
+
 template <class... Parameters, class... Arguments>
 void launch(gpubridge_call* call, void (*kernel)(Parameters...), const gpubridge_grid& grid,
             Arguments&&... arguments) {
   const auto* function = reinterpret_cast<const void*>(kernel);
   const size_t shared_bytes = grid.shared_bytes;
   const auto dimensions = [](const uint32_t* axes) { return dim3(axes[0], axes[1], axes[2]); };
-  // Past 48 KiB, static memory included, a kernel has to ask.
-  if (shared_bytes > 0) {
-    cudaFuncAttributes attributes;
-    gpubridge::check(cudaFuncGetAttributes(&attributes, function), "cudaFuncGetAttributes");
-    if (shared_bytes > static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) {
-      int most = 0;
-      gpubridge::check(
-          cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, call->device));
-      gpubridge::check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                            most - static_cast<int>(attributes.sharedSizeBytes)));
-    }
-  }
+  if (shared_bytes > 0) allow_shared_bytes(function, call->device, shared_bytes);
   [&](Parameters... converted) {
     void* addresses[] = {&converted..., nullptr};
     gpubridge::check(
