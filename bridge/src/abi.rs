@@ -10,6 +10,18 @@ use crate::tensor::Layout;
 pub const MAJOR: u32 = 1;
 pub const MINOR: u32 = 0;
 
+/// Whether code that was built for this version can run here.
+pub fn check_version(major: u32, minor: u32) -> crate::Result<()> {
+    // A later minor version may call functions that this one lacks.
+    if major != MAJOR || minor > MINOR {
+        crate::error::bail!(
+            Unsupported,
+            "it is for version {major}.{minor} of the plugin ABI, and this program has {MAJOR}.{MINOR}; rebuild it with this gpubridge's headers"
+        );
+    }
+    Ok(())
+}
+
 pub const OPTIONAL: u32 = 1;
 pub const VARIADIC: u32 = 2;
 pub const STRIDED: u32 = 4;

@@ -135,7 +135,6 @@ impl<'a> Image<'a> {
 
         let open = |path: &Path| {
             // SAFETY: the caller vouches for the code, and so for what it depends on.
-
             unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
                 std::error::Error::source(&error)
                     .unwrap_or(&error)
@@ -150,7 +149,9 @@ impl<'a> Image<'a> {
             .iter()
             .map(|path| open(path))
             .collect::<Result<Vec<_>, _>>()?;
-        let handle = open(&path)?.into_raw();
+        let handle = open(&path)
+            .map_err(|reason| explain(reason, &path, &neighbours))?
+            .into_raw();
         let object = SharedObject {
             handle,
             file: ManuallyDrop::new(file),
@@ -175,6 +176,22 @@ impl<'a> Image<'a> {
             )?;
         }
         Ok(object)
+    }
+}
+
+/// Rewords what the loader said of the copy at `path`.
+fn explain(reason: String, path: &Path, neighbours: &[PathBuf]) -> String {
+    let Some((subject, problem)) = reason.split_once(": ") else {
+        return reason;
+    };
+    if Path::new(subject) == path {
+        problem.into()
+    } else if !problem.starts_with("cannot open") {
+        reason
+    } else if neighbours.iter().any(|path| path.ends_with(subject)) {
+        format!("it needs {subject}, which has no SONAME; link that with -Wl,-soname,{subject}")
+    } else {
+        format!("it needs {reason}; put that in a folder of its run path or of LD_LIBRARY_PATH")
     }
 }
 

@@ -92,12 +92,20 @@ pub(crate) fn plugin(build: &Build, name: &str) -> Result<PathBuf> {
     let session = Session::new(build, output(name, "", ".objects")?, &[])?;
     let objects = session.objects([support.join("library.cc")])?;
     let exports = support.join("exports.map");
-    let flags = [
+    let mut flags = vec![
         "-Wl,--version-script".into(),
         "-Xlinker".into(),
         (&exports).into(),
     ];
-    link_shared(&session, &objects, flags.into(), &library)
+    // So that a plugin and the libraries that it needs can be deployed as one folder.
+    let libraries = &session.usage.libraries;
+    if libraries
+        .iter()
+        .any(|each| matches!(each, Library::Kept(_)))
+    {
+        flags.extend(cargo::rpath_arguments(Path::new("$ORIGIN")));
+    }
+    link_shared(&session, &objects, flags, &library)
         .reading([exports])
         .run()
 }

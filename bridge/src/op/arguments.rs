@@ -18,7 +18,7 @@ use crate::tensor::Tensor;
 /// | `BoundedOut<T>`, `Returned<T>` | a [`Bounded`] or [`Returned`], or `&mut` of one |
 /// | `HostIn<T>`, `HostOut<T>` | `&[T]`, `&mut [T]`, `Box<[T]>` |
 /// | a number, `bool` | exactly that type; `usize` is `size_t` |
-/// | `std::string_view` | `&str`, `String` |
+/// | `std::string_view`, `std::string` | `&str`, `String` |
 /// | `std::optional<P>` | an argument for `P`, an `Option` of one, or `()` |
 /// | `List<P>` | an array or `Vec` of arguments for `P` |
 pub trait Arg {

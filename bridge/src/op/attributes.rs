@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::abi::{self, Value};
+use crate::context::Context;
 use crate::element::{DType, Element};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::memory::{AsView, Buffer};
@@ -217,13 +218,27 @@ impl Attributes {
         self.0.first().map(|(name, _)| name.as_str())
     }
 
-    pub(super) fn weights(&self) -> impl Iterator<Item = &Weight> {
-        self.0
-            .iter()
-            .filter_map(|(_, attribute)| match &attribute.as_ref().ok()?.contents {
-                Contents::Weight(weight) => Some(&**weight),
+    pub(super) fn weights(&self) -> impl Iterator<Item = (&str, &Weight)> {
+        self.0.iter().filter_map(
+            |(name, attribute)| match &attribute.as_ref().ok()?.contents {
+                Contents::Weight(weight) => Some((name.as_str(), &**weight)),
                 _ => None,
-            })
+            },
+        )
+    }
+
+    pub(super) fn check_weights_are_on(&self, context: &Context) -> Result<()> {
+        for (name, Weight { resource, .. }) in self.weights() {
+            if !resource.context.is(context) {
+                bail!(
+                    InvalidArgument,
+                    "attribute `{name}` should be on {}, but is on {}",
+                    context.name,
+                    resource.context.name
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Drops what only the constructor reads. The weights do not move.

@@ -12,8 +12,9 @@ use super::instance::Instance;
 use super::registry::Definition;
 use crate::abi::{self, Value};
 use crate::blas::{Gemm, Matrix};
+use crate::context::Context;
 use crate::element::{DType, size_in_bytes};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::ffi;
 use crate::host::host_copy;
 use crate::resource::{Resource, Tracked};
@@ -122,7 +123,7 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
         context.result(entered)?;
         self.failure
             .take()
-            .map_or(Ok(()), |failure| Err(context.note(failure)))
+            .map_or(Ok(()), |failure| Err(diagnose(context, failure)))
     }
 
     #[inline]
@@ -207,7 +208,7 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
         else {
             bail!(
                 Plugin,
-                "{shape:?} is not a shape for {}, a {parameter}",
+                "{shape:?} is not a shape for {}, which is {parameter}",
                 argument()
             );
         };
@@ -260,6 +261,7 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
     /// # Safety
     /// As for `copy`, but `to` is the host's memory.
     pub unsafe fn download(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        self.check_may_block()?;
         let staged = self.pinned(bytes)?;
         // SAFETY: as the caller vouches, and the pinned memory is read only once it is written.
         unsafe {
@@ -271,13 +273,18 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
     }
 
     pub fn synchronize(&mut self) -> Result<()> {
+        self.check_may_block()?;
+        self.submission.queue(ffi::Stream::synchronize)
+    }
+
+    fn check_may_block(&self) -> Result<()> {
         if !self.may_block {
             bail!(
                 Plugin,
                 "it waits for its stream, so it must be registered with `.blocking()`"
             );
         }
-        self.submission.queue(ffi::Stream::synchronize)
+        Ok(())
     }
 
     /// # Safety
@@ -292,9 +299,11 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
             .iter()
             .any(|&dtype| dtype != types[0] || !is_float(dtype))
         {
+            let names: Vec<_> = types.iter().map(|dtype| dtype.name()).collect();
             bail!(
                 InvalidArgument,
-                "gemm takes operands of one type out of f16, bf16, f32 and f64, not {types:?}"
+                "gemm takes operands of one type out of f16, bf16, f32 and f64, not {}",
+                names.join(", ")
             );
         }
         let matrix = |value: &Value| Matrix {
@@ -330,6 +339,16 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
         self.handles.push((pool, handle));
         Ok(handle)
     }
+}
+
+/// An op meets a device fault as an error of the runtime, Thrust or cuBLAS, which it may report in
+/// any way. Only the driver can tell, and a lost device fails whatever it is asked.
+#[cold]
+fn diagnose(context: &Context, failure: Error) -> Error {
+    if matches!(failure.kind(), ErrorKind::Vendor | ErrorKind::Plugin) {
+        let _ = context.result(context.executor.free_memory());
+    }
+    context.note(failure)
 }
 
 impl Drop for Call<'_, '_, '_> {

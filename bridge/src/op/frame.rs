@@ -182,7 +182,7 @@ impl<'a> Frame<'a> {
         if count != expected || self.position != expected {
             bail!(
                 InvalidArgument,
-                "got {count} arguments for the {expected} of {}",
+                "expected {expected} arguments, got {count}; it is {}",
                 self.signature
             );
         }

@@ -44,7 +44,7 @@ impl Instance {
             persistent: Mutex::default(),
             weights: attributes
                 .weights()
-                .map(|weight| Arc::clone(&weight.resource))
+                .map(|(_, weight)| Arc::clone(&weight.resource))
                 .collect(),
             attributes: Mutex::new(attributes),
             definition: Arc::clone(definition),

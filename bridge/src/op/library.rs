@@ -91,7 +91,8 @@ impl Library {
 
     /// Like [`Device::op_with`], from this library alone.
     pub fn op_with(&self, device: &Device, name: &str, attributes: Attributes) -> Result<Op> {
-        Op::find(&self.definitions, device, name, attributes)
+        let cure = format!("load a library other than {}", self.path.display());
+        Op::find(&self.definitions, &cure, device, name, attributes)
     }
 }
 
@@ -125,16 +126,7 @@ fn check_version(image: &Image<'_>) -> Result<()> {
             "it is not a gpubridge plugin; build it with `Build::compile_shared` or CMake's `gpubridge_add_plugin`"
         );
     };
-    // A later minor version may call functions that this one lacks.
-    if major != abi::MAJOR || minor > abi::MINOR {
-        bail!(
-            Unsupported,
-            "it is for version {major}.{minor} of the plugin ABI, and this program has {}.{}; rebuild it with this gpubridge's headers",
-            abi::MAJOR,
-            abi::MINOR
-        );
-    }
-    Ok(())
+    abi::check_version(major, minor)
 }
 
 impl fmt::Debug for Library {

@@ -63,6 +63,7 @@ impl Platform {
     pub fn signatures(&self) -> Vec<Signature> {
         let all = registry::all()
             .into_iter()
+            .filter(|definition| definition.check_version().is_ok())
             .map(|definition| definition.signature.clone());
         all.filter(|signature| signature.platform == self.name())
             .collect()
@@ -78,20 +79,21 @@ impl Device {
 
     /// A new instance of a class. This blocks until the constructor's work has run.
     pub fn op_with(&self, name: &str, attributes: Attributes) -> Result<Op> {
-        Op::find(&registry::all(), self, name, attributes)
+        Op::find(&registry::all(), registry::CURE, self, name, attributes)
     }
 }
 
 impl Op {
     fn find(
         definitions: &[Arc<Definition>],
+        cure: &str,
         device: &Device,
         name: &str,
         attributes: Attributes,
     ) -> Result<Self> {
         during(format_args!("op `{name}`"), || {
             device.check()?;
-            let definition = registry::find(definitions, device.platform().name(), name)?;
+            let definition = registry::find(definitions, cure, device.platform().name(), name)?;
             let (context, signature) = (device.0.context, &definition.signature);
             if let Some(name) = attributes.first_name().filter(|_| !signature.has_state) {
                 bail!(
@@ -99,6 +101,7 @@ impl Op {
                     "it is a function, so it takes no attribute `{name}`"
                 );
             }
+            attributes.check_weights_are_on(context)?;
             let is_tracked = signature.has_state || definition.code.is_some();
             let instance = is_tracked
                 .then(|| Tracked::new(context, Instance::new(context, &definition, attributes)));

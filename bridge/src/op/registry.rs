@@ -14,6 +14,10 @@ use crate::shared_object::SharedObject;
 /// The library's own ops start with this, and are left out of what users see.
 pub const BUILTIN_PREFIX: &str = "gpubridge.";
 
+/// What to do about an op that the program lacks.
+pub const CURE: &str =
+    "compile its file in build.rs, and if that is another crate's, write `use that_crate as _;`";
+
 /// One op for one platform.
 pub struct Definition {
     plugin: *const abi::Plugin,
@@ -35,7 +39,7 @@ impl Definition {
         library: Option<(&str, &Arc<Deferred<SharedObject>>)>,
     ) -> Arc<Self> {
         // SAFETY: as the caller vouches.
-        let signature = unsafe { Signature::read(&*plugin, library.map(|(path, _)| path)) };
+        let signature = unsafe { Signature::read(plugin, library.map(|(path, _)| path)) };
         Arc::new(Self {
             plugin,
             signature,
@@ -43,6 +47,13 @@ impl Definition {
         })
     }
 
+    /// A prebuilt archive may have been compiled against other headers.
+    pub fn check_version(&self) -> Result<()> {
+        // SAFETY: `code` keeps it loaded, and every version begins with these fields.
+        unsafe { abi::check_version((*self.plugin).abi_major, (*self.plugin).abi_minor) }
+    }
+
+    /// Only for a definition that [`find`] returned, whose version is therefore this program's.
     #[inline]
     pub fn plugin(&self) -> &abi::Plugin {
         // SAFETY: `code` keeps it loaded.
@@ -75,46 +86,52 @@ pub fn all() -> Definitions {
     all
 }
 
-/// The one op among `definitions` with this name for this platform.
+/// The one op among `definitions` with this name for this platform. `cure` is what to do if there
+/// is none.
 pub fn find(
     definitions: &[Arc<Definition>],
+    cure: &str,
     platform: &str,
     name: &str,
 ) -> Result<Arc<Definition>> {
     fn list<'a>(
-        definitions: impl Iterator<Item = &'a &'a Arc<Definition>>,
+        definitions: impl IntoIterator<Item = &'a Arc<Definition>>,
         field: fn(&Signature) -> &str,
     ) -> String {
-        definitions
+        let mut items: Vec<_> = definitions
+            .into_iter()
             .map(|definition| field(&definition.signature))
-            .collect::<Vec<_>>()
-            .join(", ")
+            .collect();
+        items.sort_unstable();
+        items.dedup();
+        if items.is_empty() {
+            return "none".into();
+        }
+        items.join(", ")
     }
+    let is_here = |each: &&Arc<Definition>| each.signature.platform == platform;
     let (here, elsewhere): (Vec<_>, Vec<_>) = definitions
         .iter()
-        .partition(|each| each.signature.platform == platform);
-    let is_named = |each: &&&Arc<Definition>| each.signature.name == name;
-    match here.iter().filter(is_named).collect::<Vec<_>>()[..] {
-        [only] => Ok(Arc::clone(only)),
-        [] if elsewhere.iter().any(|each| is_named(&each)) => bail!(
+        .filter(|each| each.signature.name == name)
+        .partition(is_here);
+    match here[..] {
+        [only] => only.check_version().map(|()| Arc::clone(only)),
+        [] if !elsewhere.is_empty() => bail!(
             NotFound,
             "it is built for {}, not for {platform}; compile it with `.file()`, and for a GPU turn on gpubridge's feature of that name",
-            list(elsewhere.iter().filter(is_named), |signature| &signature
-                .platform)
+            list(elsewhere, |signature| &signature.platform)
         ),
         [] => bail!(
             NotFound,
-            "there is no such op for {platform} (there are: {}); compile its file in build.rs, and if that is another crate's, write `use that_crate as _;`",
-            if here.is_empty() {
-                "none".into()
-            } else {
-                list(here.iter(), |signature| &signature.name)
-            }
+            "there is no such op for {platform} (there are: {}); {cure}",
+            list(definitions.iter().filter(is_here), |signature| &signature
+                .name)
         ),
         _ => bail!(
             InvalidArgument,
-            "it is defined more than once, in: {}; rename one, or take a library's from `Library::op`",
-            list(here.iter().filter(is_named), |signature| &signature.origin)
+            "it is defined {} times, in: {}; rename one, or take a library's from `Library::op`",
+            here.len(),
+            list(here, |signature| &signature.origin)
         ),
     }
 }

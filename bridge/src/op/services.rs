@@ -65,8 +65,8 @@ impl Submission<'_> {
             Some(definition) => definition,
             None => {
                 let name = format!("{BUILTIN_PREFIX}{}", BUILTIN_NAMES[builtin as usize]);
-                let found =
-                    registry::find(&registry::linked(), self.context().platform.name(), &name)?;
+                let platform = self.context().platform.name();
+                let found = registry::find(&registry::linked(), registry::CURE, platform, &name)?;
                 cell.get_or_init(|| found)
             }
         };

@@ -132,37 +132,50 @@ pub(super) unsafe fn read_text(text: *const c_char) -> Option<String> {
     Some(text.to_string_lossy().into_owned())
 }
 
-impl Signature {
+impl Parameter {
     /// # Safety
-    /// The plugin's pointers are as cpp/include/gpubridge/abi.h describes them.
-    pub(super) unsafe fn read(plugin: &abi::Plugin, library: Option<&str>) -> Self {
-        // SAFETY: as the caller vouches.
-        let text = |text| unsafe { read_text(text) };
-        let parameters = (0..plugin.parameter_count as usize).map(|index| {
-            // SAFETY: as the caller vouches.
-            let declared = unsafe { &*plugin.parameters.add(index) };
-            Parameter {
-                name: text(declared.name),
-                role: Role::ALL[declared.role as usize],
-                rank: declared.rank.try_into().ok(),
-                is_optional: declared.flags & abi::OPTIONAL != 0,
-                is_variadic: declared.flags & abi::VARIADIC != 0,
-                is_strided: declared.flags & abi::STRIDED != 0,
-                dtypes: declared.dtypes,
-            }
-        });
+    /// Its name is null or a C string.
+    unsafe fn read(declared: &abi::Parameter) -> Self {
         Self {
-            name: text(plugin.name).unwrap_or_default(),
-            platform: text(plugin.platform).unwrap_or_default(),
-            origin: library
-                .map(str::to_owned)
-                .or_else(|| text(plugin.source))
-                .unwrap_or_default(),
-            parameters: parameters.collect(),
-            has_state: !plugin.create.is_null(),
-            is_concurrent: plugin.flags & abi::CONCURRENT != 0,
-            is_blocking: plugin.flags & abi::BLOCKING != 0,
-            uses_default_stream: plugin.flags & abi::DEFAULT_STREAM != 0,
+            // SAFETY: as the caller vouches.
+            name: unsafe { read_text(declared.name) },
+            role: Role::ALL[declared.role as usize],
+            rank: declared.rank.try_into().ok(),
+            is_optional: declared.flags & abi::OPTIONAL != 0,
+            is_variadic: declared.flags & abi::VARIADIC != 0,
+            is_strided: declared.flags & abi::STRIDED != 0,
+            dtypes: declared.dtypes,
+        }
+    }
+}
+
+impl Signature {
+    /// Of a plugin for another version of the ABI, only the names are read.
+    ///
+    /// # Safety
+    /// The plugin is as some version of cpp/include/gpubridge/abi.h describes it.
+    pub(super) unsafe fn read(plugin: *const abi::Plugin, library: Option<&str>) -> Self {
+        // SAFETY: as the caller vouches. Only what every version has is read before the check.
+        unsafe {
+            let text = |text| read_text(text).unwrap_or_default();
+            let known = abi::check_version((*plugin).abi_major, (*plugin).abi_minor)
+                .ok()
+                .map(|()| &*plugin);
+            let declares = |flag| known.is_some_and(|plugin| plugin.flags & flag != 0);
+            let parameters = known.iter().flat_map(|plugin| {
+                (0..plugin.parameter_count as usize)
+                    .map(|index| Parameter::read(&*plugin.parameters.add(index)))
+            });
+            Self {
+                name: text((*plugin).name),
+                platform: text((*plugin).platform),
+                origin: library.map_or_else(|| text((*plugin).source), str::to_owned),
+                parameters: parameters.collect(),
+                has_state: known.is_some_and(|plugin| !plugin.create.is_null()),
+                is_concurrent: declares(abi::CONCURRENT),
+                is_blocking: declares(abi::BLOCKING),
+                uses_default_stream: declares(abi::DEFAULT_STREAM),
+            }
         }
     }
 }
