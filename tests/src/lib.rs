@@ -1,10 +1,16 @@
 //! The harness of the conformance suite. Naming this crate links the test ops in.
 
 mod case;
+mod check;
+mod gate;
+mod heap;
 mod runner;
 
 pub use case::{Case, Outcome, Target};
-pub use runner::run;
+pub use check::{assert_fails, eventually, read};
+pub use gate::Gate;
+pub use heap::heap_allocations;
+pub use runner::{is_rerun, rerun, run};
 
 /// The images of the kernels in plugins/kernels.
 pub const KERNELS: &[(&str, &[u8])] = gpubridge::include_module!("kernels");

@@ -1,7 +1,8 @@
 //! Runs each case on each platform. What cannot run is shown as ignored, with the reason.
 
+use std::ffi::OsStr;
 use std::io::{Read, Seek};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 use std::{env, fs::File};
 
@@ -14,6 +15,8 @@ use crate::{Case, Outcome, Target};
 const PLATFORMS: [&str; 2] = ["host", "cuda"];
 /// Names the one case that a child process is to run.
 const CHILD: &str = "GPUBRIDGE_TEST_CASE";
+/// Set in a process that [`rerun`] started.
+const RERUN: &str = "GPUBRIDGE_TEST_RERUN";
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(180);
 
@@ -79,11 +82,34 @@ fn trial(name: String, case: Case, target: Target, devices: gpubridge::Result<us
 }
 
 fn run_in_child(name: &str, case: &Case) -> Outcome {
+    let (status, output) = run_to_end(
+        Command::new(env::current_exe()?)
+            .env(CHILD, name)
+            .env("GPUBRIDGE_HOST_DEVICES", case.devices.to_string())
+            .envs(case.variables.iter().copied()),
+    )?;
+    ensure!(status.success(), "{status}\n{output}");
+    Ok(())
+}
+
+/// Runs the current isolated case again in a new process, and gives its status and output.
+pub fn rerun(variables: &[(&str, &OsStr)]) -> anyhow::Result<(ExitStatus, String)> {
+    ensure!(env::var_os(CHILD).is_some(), "the case is not isolated");
+    run_to_end(
+        Command::new(env::current_exe()?)
+            .env(RERUN, "1")
+            .envs(variables.iter().copied()),
+    )
+}
+
+/// Whether [`rerun`] started this process.
+pub fn is_rerun() -> bool {
+    env::var_os(RERUN).is_some()
+}
+
+fn run_to_end(command: &mut Command) -> anyhow::Result<(ExitStatus, String)> {
     let mut log: File = tempfile::tempfile()?;
-    let mut child = Command::new(env::current_exe()?)
-        .env(CHILD, name)
-        .env("GPUBRIDGE_HOST_DEVICES", case.devices.to_string())
-        .envs(case.variables.iter().copied())
+    let mut child = command
         .stdout(log.try_clone()?)
         .stderr(log.try_clone()?)
         .spawn()?;
@@ -99,6 +125,5 @@ fn run_in_child(name: &str, case: &Case) -> Outcome {
     let Some(status) = status else {
         bail!("it hung\n{output}")
     };
-    ensure!(status.success(), "{status}\n{output}");
-    Ok(())
+    Ok((status, output))
 }

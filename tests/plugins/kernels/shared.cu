@@ -40,3 +40,13 @@ extern "C" __global__ void block_votes(const int32_t* in, int32_t* out, uint64_t
   if (threadIdx.x == 0) reinterpret_cast<int3*>(out)[blockIdx.x] = make_int3(count, !!all, !!any);
 }
 GPUBRIDGE_KERNEL(block_votes);
+
+// Half of each warp waits at a barrier and half for the whole warp. It would hang a GPU.
+extern "C" __global__ void diverge() {
+  if (threadIdx.x % 2) {
+    __syncthreads();
+  } else {
+    __syncwarp();
+  }
+}
+GPUBRIDGE_KERNEL(diverge);
