@@ -24,7 +24,8 @@ impl Output {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             metadata => Some(metadata?),
         };
-        if path == "-" || existing.as_ref().map(identity) == Some(identity(&stdout.metadata()?)) {
+        let is_shared = existing.as_ref().map(identity) == Some(identity(&stdout.metadata()?));
+        if path == "-" || (is_shared && path != "/dev/null") {
             if stdout.is_terminal() {
                 return Err(io::Error::other(
                     "it is a terminal; redirect it or name a file",

@@ -126,6 +126,7 @@ fn random_products_verify_in_every_type() {
         assert_eq!(report["dtype"], dtype);
         assert_eq!(report["verified"], true);
         assert_eq!(report["checked_entries"], 64 * 33);
+        assert!(report["max_relative_error"].as_f64().unwrap() < 0.01);
         assert!(report["gflops"].as_f64().unwrap() > 0.0);
     }
 }

@@ -53,6 +53,12 @@ fn standard_output_gets_only_the_matrix() {
 }
 
 #[test]
+fn discarding_everything_is_silent() {
+    let demo = run("square -o /dev/null > /dev/null 2> errors");
+    assert_eq!(demo.read("errors"), b"");
+}
+
+#[test]
 fn descriptors_and_named_pipes_are_written_in_place() {
     assert_product(
         &run("exec 3> c.npy; ln c.npy same.npy; square -o /dev/fd/3"),

@@ -74,6 +74,7 @@ struct Report {
     gflops: Option<f64>,
     verified: bool,
     checked_entries: usize,
+    max_relative_error: f64,
 }
 
 impl fmt::Display for Report {
@@ -95,8 +96,8 @@ impl fmt::Display for Report {
         writeln!(f, "speed     {gflops:.1} GFLOP/s ({time:.2?})")?;
         writeln!(
             f,
-            "verified  yes, {} entries against f64",
-            self.checked_entries
+            "verified  yes: {} sampled against f64, off by at most {:.1e} of |A||B|",
+            self.checked_entries, self.max_relative_error
         )
     }
 }
@@ -182,6 +183,7 @@ fn multiply<T: Number>(args: &Args, a: Operand, b: Operand) -> Result<()> {
         gflops: seconds.map(|seconds| 2e-9 * m as f64 * n as f64 * k as f64 / seconds),
         verified: verdict.fault.is_none(),
         checked_entries: verdict.checked,
+        max_relative_error: verdict.error,
     };
     let reported = if is_stdout_taken {
         args.report.write(io::stderr(), &report)

@@ -78,6 +78,8 @@ pub struct Product<T> {
 pub struct Verdict {
     /// The entries that were compared with their reference.
     pub checked: usize,
+    /// The largest [`Reference::error`] among them. The bound grows with k, so this says more.
+    pub error: f64,
     pub fault: Option<String>,
 }
 
@@ -118,7 +120,7 @@ impl<T: Number> Product<T> {
             })
             .peekable();
         let name = |at: usize| format!("C[{}, {}]", at / self.n, at % self.n);
-        let (mut checked, mut fault) = (0, None);
+        let (mut checked, mut error, mut fault) = (0, 0f64, None);
         self.download("checking", |range, chunk| {
             if let Some(at) = chunk.iter().position(|entry| entry.is_unwritten()) {
                 fault.get_or_insert(format!("{} was never written", name(range.start + at)));
@@ -126,6 +128,7 @@ impl<T: Number> Product<T> {
             while let Some((at, row, column)) = crossings.next_if(|(at, ..)| range.contains(at)) {
                 let (entry, reference) = (chunk[at - range.start], Reference::dot(row, column));
                 checked += 1;
+                error = error.max(reference.error(entry.into()).unwrap_or(0.0));
                 if !reference.admits(entry) {
                     let (entry, wanted): (f64, f64) = (entry.into(), reference.value());
                     fault.get_or_insert(format!("{} is {entry:e}, not {wanted:e}", name(at)));
@@ -133,7 +136,11 @@ impl<T: Number> Product<T> {
             }
             Ok(())
         })?;
-        Ok(Verdict { checked, fault })
+        Ok(Verdict {
+            checked,
+            error,
+            fault,
+        })
     }
 
     pub fn save(&self, header: &[u8], mut output: Output) -> Result<()> {

@@ -39,6 +39,11 @@ impl Reference {
         }
     }
 
+    /// How far off `entry` is, as a fraction of the terms' magnitudes, where that means anything.
+    pub fn error(&self, entry: f64) -> Option<f64> {
+        Some((entry - self.value()).abs() / self.magnitude).filter(|error| error.is_finite())
+    }
+
     /// Whether summing in `T::Sum`, in some order, and rounding to `T` can give `entry`.
     pub fn admits<T: Number>(&self, entry: T) -> bool {
         let entry: f64 = entry.into();
