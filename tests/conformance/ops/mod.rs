@@ -1,16 +1,35 @@
 //! Users' C++.
 
-use gpubridge_tests::{Case, Outcome, Target, case};
+mod arguments;
+mod blocking;
+#[cfg(feature = "cmake")]
+mod cmake;
+mod cuda;
+mod errors;
+mod kernels;
+mod libraries;
+mod nms;
+mod outputs;
+mod probe;
+mod services;
+mod state;
+
+use gpubridge_tests::Case;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(scales).computes()]
-}
-
-fn scales(target: Target) -> Outcome {
-    let stream = target.stream()?;
-    let x = stream.upload(&[1.0f32, 2.0])?;
-    let mut y = stream.zeros::<f32>(2)?;
-    stream.call(&target.device()?.op("scale")?, (&x, &mut y, 2.0f32))?;
-    assert_eq!(stream.download(&y)?.wait()?, [2.0, 4.0]);
-    Ok(())
+    [
+        arguments::cases(),
+        blocking::cases(),
+        #[cfg(feature = "cmake")]
+        cmake::cases(),
+        cuda::cases(),
+        errors::cases(),
+        kernels::cases(),
+        libraries::cases(),
+        nms::cases(),
+        outputs::cases(),
+        services::cases(),
+        state::cases(),
+    ]
+    .concat()
 }

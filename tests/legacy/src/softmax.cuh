@@ -1,0 +1,7 @@
+#pragma once
+
+namespace classifier {
+
+__device__ float softmax_weight(float score, float best, float temperature);
+
+}  // namespace classifier
