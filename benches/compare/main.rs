@@ -1,0 +1,83 @@
+//! Times gpubridge beside its peers, and ends with a table of medians, ratios and targets.
+
+mod calls;
+mod comparison;
+mod gemm;
+mod memory;
+mod python;
+mod report;
+mod suite;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use gpubridge::{Device, ErrorKind, Platform};
+
+use crate::suite::Suite;
+
+/// Times gpubridge beside cudarc, bare C++, NumPy and PyTorch.
+#[derive(Parser)]
+#[command(name = "bench", bin_name = "scripts/bench")]
+struct Options {
+    /// Run only what has one of these in its name, such as `cuda/launch` or `gemm`
+    filters: Vec<String>,
+    /// A device to run on; by default, the first of each platform that is present
+    #[arg(long)]
+    device: Vec<String>,
+    /// Take fewer and shorter samples
+    #[arg(long)]
+    quick: bool,
+    /// Run and check everything once, and time nothing
+    #[arg(long, conflicts_with = "quick")]
+    check: bool,
+    /// Also write the results to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The interpreter that has NumPy and PyTorch
+    #[arg(long, default_value = "python3")]
+    python: PathBuf,
+    /// `cargo bench` passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn devices(names: &[String]) -> Result<Vec<Device>> {
+    if !names.is_empty() {
+        return names.iter().map(|name| Ok(Device::open(name)?)).collect();
+    }
+    Platform::all()
+        .iter()
+        .map(|platform| Device::open(platform.name()))
+        .filter(|opened| !matches!(opened, Err(error) if error.kind() == ErrorKind::NotFound))
+        .map(|opened| Ok(opened?))
+        .collect()
+}
+
+fn run(options: &Options) -> Result<bool> {
+    let mut rows = Vec::new();
+    for device in devices(&options.device)? {
+        let mut suite = Suite::new(device, options);
+        calls::compare(&mut suite);
+        memory::compare(&mut suite);
+        gemm::compare(&mut suite);
+        rows.extend(suite.into_rows());
+    }
+    anyhow::ensure!(!rows.is_empty(), "no benchmark matches the filters");
+    report::print(&rows);
+    if let Some(path) = &options.json {
+        std::fs::write(path, serde_json::to_string_pretty(&rows)? + "\n")
+            .with_context(|| format!("writing {}", path.display()))?;
+    }
+    Ok(rows.iter().all(|row| !row.has_failed()))
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(true) => return ExitCode::SUCCESS,
+        Ok(false) => eprintln!("bench: some benchmarks failed"),
+        Err(error) => eprintln!("bench: {error:#}"),
+    }
+    ExitCode::FAILURE
+}
