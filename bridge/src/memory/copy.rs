@@ -20,7 +20,7 @@ pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
 
 impl Stream {
     /// Copies between buffers of one length. Either may be pinned, or on another device of the
-    /// same platform.
+    /// same platform. On CUDA, a copy from pinned to pinned memory blocks until it is done.
     pub fn copy<T: Element>(
         &self,
         from: &impl AsView<Element = T>,

@@ -134,7 +134,6 @@ impl Stream {
         let destination = ManuallyDrop::new(destination);
         Ok(Pending::after(submission.finish(), move || {
             // SAFETY: this runs after the copy.
-
             Ok(unsafe { ManuallyDrop::into_inner(destination).into_vec() })
         }))
     }
@@ -213,9 +212,10 @@ impl Stream {
             source.len.min(CHUNK),
             destination.address(),
         );
-        let mut in_flight = VecDeque::<Chunk>::new();
-        for offset in (0..source.len).step_by(CHUNK) {
-            let slot = match device.next_slot(size, in_flight.len())? {
+        let (first, hold) = self.first_slot(size, Use::read(source.resource))?;
+        let mut in_flight = VecDeque::from([self.queue_chunk(source, 0, first)?.0]);
+        for offset in (CHUNK..source.len).step_by(CHUNK) {
+            let slot = match device.next_slot(size, hold, in_flight.len())? {
                 Some(slot) => slot,
                 // SAFETY: the destination is as long as the source.
                 None => unsafe {

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use super::Span;
 use crate::device::{Device, DeviceState};
 use crate::error::Result;
-use crate::resource::Resource;
+use crate::order::Point;
+use crate::resource::{Resource, Use};
 use crate::stream::Stream;
 use crate::workers::Workers;
 
@@ -21,15 +22,17 @@ pub const CHUNK: usize = 4 << 20;
 /// How many slots one transfer keeps in flight: enough that the host and the device both stay busy.
 pub const DEPTH: usize = 4;
 
-/// The size and number of slots in each class: 80 MiB in all, pinned as they are needed.
-const CLASSES: [(usize, usize); 2] = [(64 << 10, 256), (CHUNK, 16)];
+/// The size and number of slots in each class, for each [`Hold`]: 80 MiB in all, pinned as they are
+/// needed.
+const CLASSES: [(usize, usize); 2] = [(64 << 10, 128), (CHUNK, 8)];
 
 /// Transfers that no caller waits through. Their copies are spread over the compute pool.
 pub static TRANSFERS: LazyLock<Arc<Workers>> = LazyLock::new(|| Workers::new("gpubridge-copy", 4));
 
 #[derive(Default)]
 pub struct Staging {
-    classes: [Mutex<Class>; 2],
+    /// By hold, then by size.
+    classes: [[Mutex<Class>; 2]; 2],
     stream: OnceLock<Stream>,
 }
 
@@ -64,12 +67,13 @@ impl Drop for Slot {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// How long a slot may be in use. Each kind has half of the pool, so that stalled streams cannot
+/// starve the others.
+#[derive(Clone, Copy)]
 pub enum Hold {
     /// Only while the host copies, or while work that is ready runs.
     Briefly,
-    /// Behind whatever a stream has queued. Such loans get half of the pool, so that a stalled
-    /// stream cannot starve the others.
+    /// Behind whatever a stream has queued.
     Indefinitely,
 }
 
@@ -78,11 +82,8 @@ impl DeviceState {
     pub fn try_slot(&'static self, bytes: usize, hold: Hold) -> Result<Option<Slot>> {
         let index = usize::from(bytes > CLASSES[0].0);
         let (size, count) = CLASSES[index];
-        let pool = &self.staging.classes[index];
+        let pool = &self.staging.classes[hold as usize][index];
         let mut class = pool.lock();
-        if hold == Hold::Indefinitely && class.lent >= count / 2 {
-            return Ok(None);
-        }
         let has_room = class.lent + class.returned.len() < count;
         // While the pool may grow, only the oldest slots are worth asking the device about.
         let candidates = if has_room { 2 } else { count };
@@ -107,22 +108,34 @@ impl DeviceState {
         Ok(Some(slot))
     }
 
-    /// Another slot for a transfer that has `held`, or `None` if it should reuse its oldest. Only
-    /// one that has none waits, so transfers never wait for each other's slots.
-    pub fn next_slot(&'static self, bytes: usize, held: usize) -> Result<Option<Slot>> {
+    /// Another slot for a transfer that has `held`, or `None` if it should reuse its oldest. It does
+    /// not wait, so no transfer waits for another's slots while it holds some.
+    pub fn next_slot(&'static self, bytes: usize, hold: Hold, held: usize) -> Result<Option<Slot>> {
         match held {
-            0 => self.wait_for_slot(bytes).map(Some),
             DEPTH => Ok(None),
-            _ => self.try_slot(bytes, Hold::Briefly),
+            _ => self.try_slot(bytes, hold),
         }
     }
+}
 
-    /// It polls, since any stream may be the next to finish with one.
-    fn wait_for_slot(&'static self, bytes: usize) -> Result<Slot> {
-        let mut pause = Duration::from_micros(10);
+impl Stream {
+    /// Waits for the first slot of a transfer that makes this access, and says how it is held.
+    pub(super) fn first_slot(&self, bytes: usize, access: Use<'_>) -> Result<(Slot, Hold)> {
+        let device = self.device().0;
+        let (mut ready, mut pause) = (None, Duration::from_micros(10));
+        // It polls, since any stream may be the next to finish with a slot.
         loop {
-            if let Some(slot) = self.try_slot(bytes, Hold::Briefly)? {
-                return Ok(slot);
+            if let Some(slot) = device.try_slot(bytes, Hold::Indefinitely)? {
+                return Ok((slot, Hold::Indefinitely));
+            }
+            let Point { timeline, sequence } = match &ready {
+                Some(point) => point,
+                None => ready.insert(self.submit(&mut [access])?.finish()),
+            };
+            if timeline.poll(*sequence)?
+                && let Some(slot) = device.try_slot(bytes, Hold::Briefly)?
+            {
+                return Ok((slot, Hold::Briefly));
             }
             std::thread::sleep(pause);
             pause = (2 * pause).min(Duration::from_millis(1));
@@ -132,7 +145,7 @@ impl DeviceState {
 
 impl Staging {
     pub fn release_idle(&self) {
-        for class in &self.classes {
+        for class in self.classes.as_flattened() {
             class.lock().returned.clear();
         }
     }

@@ -56,10 +56,14 @@ impl Stream {
         if data.is_empty() || self.try_write_directly(data, target) {
             return self.context().check();
         }
-        let device = self.device().0;
-        let mut in_flight = VecDeque::<Slot>::new();
+        let (device, size) = (self.device().0, data.len().min(CHUNK));
+        let (first, hold) = self.first_slot(size, Use::write(target.resource))?;
+        let (mut first, mut in_flight) = (Some(first), VecDeque::<Slot>::new());
         for (index, chunk) in data.chunks(CHUNK).enumerate() {
-            let slot = device.next_slot(data.len().min(CHUNK), in_flight.len())?;
+            let slot = match first.take() {
+                None => device.next_slot(size, hold, in_flight.len())?,
+                first => first,
+            };
             let slot = slot
                 .or_else(|| in_flight.pop_front())
                 .expect("a slot is in flight");
