@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::ffi::MemoryKind;
 use crate::order::{Timeline, Usage};
 
@@ -54,6 +54,9 @@ struct State {
     /// The times at which blocks still on their way back to the driver were evicted.
     returning: std::collections::BTreeSet<u64>,
 }
+
+/// Larger requests never reach the driver, so that no count of bytes can overflow.
+const MAX_BLOCK: usize = 1 << 48;
 
 /// Eight sizes to each doubling, so at most an eighth is wasted, and never more than 2 MiB.
 fn rounded(bytes: usize) -> usize {
@@ -131,10 +134,13 @@ impl Allocator {
 
     #[cold]
     fn grow(&self, bytes: usize) -> Result<Block> {
+        if bytes > MAX_BLOCK {
+            bail!(OutOfMemory, "no device has that much");
+        }
         let mut state = self.state.lock();
         if let Some(budget) = state
             .budget
-            .filter(|&budget| state.stats.reserved.saturating_add(bytes) > budget)
+            .filter(|&budget| state.stats.reserved + bytes > budget)
         {
             return Err(Error::new(
                 ErrorKind::OutOfMemory,
@@ -183,9 +189,10 @@ impl Allocator {
     /// Takes a block back without blocking.
     pub fn recycle(&'static self, block: Block) {
         let mut state = self.state.lock();
+        let is_over_budget = state.excess() > 0;
         state.stats.in_use -= block.bytes;
         // Keeping a block that is over the cap by itself would only push out all the others.
-        if block.bytes > state.max_idle || state.excess() > 0 {
+        if block.bytes > state.max_idle || is_over_budget {
             let evicted = self.evict(&mut state, block);
             drop(state);
             return evicted.release_later();
