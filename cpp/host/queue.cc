@@ -14,11 +14,15 @@ constexpr std::chrono::milliseconds kIdleLife{500};
 
 }  // namespace
 
-void Queue::push(Work work) {
+std::unique_lock<std::mutex> Queue::wait_for_room() {
   std::unique_lock lock(mutex_);
   emptied_.wait(lock, [&] { return entries_.size() < kDepth; });
-  append(std::move(lock), {std::move(work), nullptr});
+  return lock;
 }
+
+void Queue::push(Work work) { append(wait_for_room(), {std::move(work), nullptr}); }
+
+void Queue::push_wait(Work wait) { append(wait_for_room(), {std::move(wait), nullptr, true}); }
 
 std::shared_ptr<Signal> Queue::push_signal() {
   auto signal = std::make_shared<Signal>();
@@ -55,7 +59,8 @@ void Queue::drain() {
   for (std::vector<Entry> batch; take(batch); batch.clear()) {
     for (Entry& entry : batch) {
       try {
-        if (Work work = std::exchange(entry.work, nullptr); work && !fault_.is_raised()) work();
+        const Work work = std::exchange(entry.work, nullptr);
+        if (work && (entry.is_wait || !fault_.is_raised())) work();
       } catch (const std::exception& error) {
         fault_.raise(error.what());
       }

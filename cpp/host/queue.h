@@ -17,6 +17,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   // Waits while the queue is full, as a GPU's driver does, so a fast producer cannot use up memory.
   void push(Work work);
+  // The same, but it also runs after a fault: whoever waits for this queue counts on its waits.
+  void push_wait(Work wait);
   // Never waits. The signal is set once earlier work has run and has been destroyed.
   std::shared_ptr<Signal> push_signal();
 
@@ -24,8 +26,10 @@ class Queue : public std::enable_shared_from_this<Queue> {
   struct Entry {
     Work work;
     std::shared_ptr<Signal> signal;
+    bool is_wait = false;
   };
 
+  std::unique_lock<std::mutex> wait_for_room();
   void append(std::unique_lock<std::mutex> lock, Entry entry);
   bool take(std::vector<Entry>& batch);
   void drain();

@@ -34,7 +34,7 @@ void Stream::record(core::Event& event) const {
 
 void Stream::wait(const core::Event& event) const {
   // Another device's fault spreads to this one, whose next work would read what was never written.
-  submit([awaited = static_cast<const Event&>(event)] { awaited.synchronize(); });
+  queue_->push_wait([awaited = static_cast<const Event&>(event)] { awaited.synchronize(); });
 }
 
 void Stream::synchronize() const {
