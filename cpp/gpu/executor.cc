@@ -9,6 +9,8 @@ namespace {
 
 // The context that we left current on this thread, if any.
 thread_local ContextHandle left_by_us = nullptr;
+// How many scopes on this thread count on their device staying current.
+thread_local unsigned open_scopes = 0;
 
 }  // namespace
 
@@ -18,18 +20,21 @@ Executor::Executor(DeviceHandle device) : device_(device) {
 }
 
 // Foreign code may change the current context at any time, so the driver is asked on every call.
-// A context that someone else chose is put back; otherwise ours stays, to save the next switch.
+// A context that someone else chose, or that an outer scope needs, is put back; otherwise ours
+// stays, to save the next switch.
 size_t Executor::enter() const {
   ContextHandle current = nullptr;
   gpu::call(api.context_get_current, &current);
+  if (current != context_) gpu::call(api.context_set_current, context_);
+  const bool is_nested = open_scopes++ > 0;
   if (current == context_) return 0;
-  gpu::call(api.context_set_current, context_);
-  if (current && current != left_by_us) return reinterpret_cast<size_t>(current);
+  if (current && (is_nested || current != left_by_us)) return reinterpret_cast<size_t>(current);
   left_by_us = context_;
   return 0;
 }
 
 void Executor::leave(size_t previous) const noexcept {
+  --open_scopes;
   if (previous) api.context_set_current.function(reinterpret_cast<ContextHandle>(previous));
 }
 
