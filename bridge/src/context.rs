@@ -62,6 +62,12 @@ impl Context {
     #[cold]
     pub fn note(&self, error: Error) -> Error {
         match self.fault.get() {
+            // A library such as cuBLAS has no code for a fault, so the driver is asked.
+            None if error.kind() == ErrorKind::Vendor => {
+                let answer = self.executor.free_memory().map_err(decode).err();
+                let fault = answer.filter(|answer| answer.kind() == ErrorKind::DeviceFault);
+                fault.map_or(error, |fault| self.poison(&fault))
+            }
             None if error.kind() != ErrorKind::DeviceFault => error,
             _ => self.poison(&error),
         }
