@@ -37,6 +37,16 @@ impl Resource {
         bytes: usize,
         stream: Option<&Timeline>,
     ) -> Result<Arc<Self>> {
+        Self::allocate_unshared(allocator, bytes, stream).map(Arc::new)
+    }
+
+    /// The same, with no allocation on the heap.
+    #[inline]
+    pub fn allocate_unshared(
+        allocator: &'static Allocator,
+        bytes: usize,
+        stream: Option<&Timeline>,
+    ) -> Result<Self> {
         let (context, is_pinned) = (allocator.context, allocator.kind == MemoryKind::Pinned);
         context.check()?;
         let (
@@ -60,14 +70,14 @@ impl Resource {
                 Owner::Allocator(allocator),
             ),
         };
-        Ok(Arc::new(Self {
+        Ok(Self {
             context,
             usage: Mutex::new(usage),
             address,
             bytes,
             is_pinned,
             owner,
-        }))
+        })
     }
 
     /// Something that `owner` keeps valid.

@@ -200,12 +200,8 @@ impl Gemm {
             return Ok([leading, 0, 0]);
         }
         // Saturating, since no buffer is that long. Steps that are never taken are made harmless.
-        let leading = if rows == 1 && self.batch == 1 {
-            columns
-        } else {
-            leading
-        };
         let packed = rows.saturating_mul(leading);
+        let leading = if rows == 1 { columns } else { leading };
         let stride = if self.batch == 1 {
             0
         } else {

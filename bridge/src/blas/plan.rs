@@ -167,12 +167,9 @@ impl Submission<'_> {
         operands: &GemmOperands,
     ) -> Result<()> {
         // SAFETY: as the caller vouches.
-        let workspace = match unsafe { plan.native.workspace_bytes(algorithm) } {
-            0 => None,
-            bytes => Some(self.allocate(bytes)?),
-        };
+        let workspace_bytes = unsafe { plan.native.workspace_bytes(algorithm) };
         let operands = GemmOperands {
-            workspace: workspace.as_ref().map_or(0, |workspace| workspace.address),
+            workspace: self.workspace(workspace_bytes)?,
             bias: if plan.fused.has_bias {
                 operands.bias
             } else {

@@ -23,6 +23,8 @@ pub(super) struct State {
     /// cache: a forgotten entry costs one more wait.
     awaited: [(u64, u64); 16],
     pub recording: Option<Box<Recording>>,
+    /// The current submission's. It is here to keep a [`Submission`] small.
+    workspace: Option<Resource>,
 }
 
 /// A stream that is locked, and ordered after all that the work being queued conflicts with.
@@ -230,6 +232,22 @@ impl Submission<'_> {
         Ok(resource)
     }
 
+    /// The address of memory for the next piece of work alone, usually with no heap allocation.
+    pub fn workspace(&mut self, bytes: usize) -> Result<usize> {
+        match &self.state.workspace {
+            _ if bytes == 0 => Ok(0),
+            Some(held) if held.bytes >= bytes => Ok(held.address),
+            None if !self.is_capturing() => {
+                let mut resource =
+                    Resource::allocate_unshared(&self.device.memory, bytes, Some(self.timeline))?;
+                let usage = resource.usage.get_mut();
+                usage.note(self.timeline, self.sequence, Access::Write);
+                Ok(self.state.workspace.insert(resource).address)
+            }
+            _ => Ok(self.allocate(bytes)?.address),
+        }
+    }
+
     /// Adds new memory, which no other stream is using, to what this submission writes.
     pub fn adopt(&mut self, resource: &Arc<Resource>) {
         resource
@@ -266,6 +284,9 @@ impl Drop for Submission<'_> {
         // Also after a failure, since the claims stand and some work may have been queued.
         if !self.is_capturing() {
             self.timeline.publish(self.sequence);
+        }
+        if self.state.workspace.is_some() {
+            self.state.workspace = None;
         }
     }
 }
