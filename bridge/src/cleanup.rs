@@ -48,15 +48,36 @@ impl<T: Send + 'static> Drop for Deferred<T> {
     }
 }
 
+extern "C" fn stop() {
+    if !EXITING.swap(true, Ordering::SeqCst) {
+        // Bounded, since a destructor may be waiting for a device that never finishes.
+        drop(RUNNING.try_write_for(Duration::from_secs(2)));
+    }
+}
+
 /// Keeps cleanup from racing with the C++ static destructors that exist so far. Exit handlers run
 /// newest first, so this is called again whenever code has been loaded.
 pub fn stop_before_exit_handlers() {
-    extern "C" fn stop() {
-        if !EXITING.swap(true, Ordering::SeqCst) {
-            // Bounded, since a destructor may be waiting for a device that never finishes.
-            drop(RUNNING.try_write_for(Duration::from_secs(2)));
-        }
-    }
     // SAFETY: the handler uses only statics that are never destroyed.
     unsafe { libc::atexit(stop) };
 }
+
+/// A static in a C++ function gets its exit handler on first use, after ours, and unloading its
+/// code while that runs would crash. Only the exiting thread's own destructors come earlier still.
+extern "C" fn stop_when_main_ends() {
+    struct Stop;
+    impl Drop for Stop {
+        fn drop(&mut self) {
+            stop();
+        }
+    }
+    thread_local!(static STOP: Stop = const { Stop });
+    // SAFETY: neither call has any condition. They differ if another thread loads this as a library.
+    if unsafe { libc::gettid() == libc::getpid() } {
+        STOP.with(|_| ());
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = stop_when_main_ends;
