@@ -42,6 +42,8 @@ mod abi;
 pub mod blas;
 mod cleanup;
 mod context;
+#[cfg(feature = "cudarc")]
+pub mod cudarc;
 mod device;
 mod element;
 mod error;

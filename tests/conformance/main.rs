@@ -1,8 +1,18 @@
 //! What every platform must do, written against the public API.
 
+#[cfg(feature = "cudarc")]
+mod cudarc;
 mod executor;
 mod ops;
 
 fn main() -> std::process::ExitCode {
-    gpubridge_tests::run([executor::cases(), ops::cases()].concat())
+    gpubridge_tests::run(
+        [
+            #[cfg(feature = "cudarc")]
+            cudarc::cases(),
+            executor::cases(),
+            ops::cases(),
+        ]
+        .concat(),
+    )
 }
