@@ -17,6 +17,8 @@ pub struct Row {
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Outcome {
     Measured {
+        /// Other programs were using the processors.
+        busy: bool,
         ours: Timing,
         peers: Vec<PeerResult>,
     },
@@ -163,13 +165,20 @@ pub fn print(rows: &[Row]) {
                 Outcome::Checked => line(name, "checked", ""),
                 Outcome::Skipped { reason } => line(name, "skipped", reason),
                 Outcome::Failed { reason } => line(name, "FAILED", reason),
-                Outcome::Measured { ours, peers } => {
+                Outcome::Measured { busy, ours, peers } => {
                     let mut cells = peers.iter().map(PeerResult::cells);
                     let first = cells.next().unwrap_or_default();
-                    line(name, &duration(ours.median_ns), &first);
+                    let mark = if *busy { "*" } else { "" };
+                    line(name, &format!("{mark}{}", duration(ours.median_ns)), &first);
                     cells.for_each(|cells| line("", "", &cells));
                 }
             }
         }
+    }
+    let was_busy = |row: &Row| matches!(row.outcome, Outcome::Measured { busy: true, .. });
+    if rows.iter().any(was_busy) {
+        println!(
+            "\n* Other programs were running, which can slow a threaded peer many times over."
+        );
     }
 }

@@ -22,6 +22,18 @@ pub struct Suite<'a> {
     rows: Vec<Row>,
 }
 
+/// Whether other threads want a quarter of the processors or more, at each of a few moments.
+fn is_machine_busy() -> bool {
+    let processors = std::thread::available_parallelism().map_or(1, usize::from);
+    let others = || -> Option<usize> {
+        std::thread::sleep(Duration::from_millis(2));
+        let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+        let (runnable, _all) = load.split(' ').nth(3)?.split_once('/')?;
+        runnable.parse::<usize>().ok()?.checked_sub(1)
+    };
+    (0..3).all(|_| others().is_some_and(|others| 4 * others >= processors))
+}
+
 impl<'a> Suite<'a> {
     pub fn new(device: Device, options: &'a Options) -> Self {
         Self {
@@ -119,6 +131,7 @@ impl<'a> Suite<'a> {
             return Ok(Outcome::Checked);
         }
         self.standin.inspect(|standin| standin.discard(true));
+        let was_busy = is_machine_busy();
         let mut samples = self.sample(name, &mut routines).into_iter();
         let ours = samples.next().expect("ours comes first");
         let peers = comparison.peers.iter().map(|peer| {
@@ -129,6 +142,7 @@ impl<'a> Suite<'a> {
             PeerResult::new(peer.name, peer.target, &ours, theirs)
         });
         Ok(Outcome::Measured {
+            busy: was_busy || is_machine_busy(),
             peers: peers.collect(),
             ours: Timing::of(&ours),
         })

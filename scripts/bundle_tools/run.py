@@ -1,0 +1,246 @@
+#!/usr/bin/env python3
+"""Runs the bundle's tests, demos and benchmarks, going on past failures and hangs.
+
+It ends with a table, and leaves results.json and each step's log in the output folder.
+A missed speed target is reported, and is not a failure.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+IS_STANDIN = "GPUBRIDGE_STANDIN" in os.environ
+
+
+@dataclass
+class Result:
+    name: str
+    status: str = "passed"
+    seconds: float = 0
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    notes: list[str] = field(default_factory=list)
+    data: Any = None
+
+
+# A reader fills in a result from the step's standard output and its `{json}` file.
+
+
+def read_tests(result: Result, output: str, _: Path) -> None:
+    tests = re.findall(
+        r"^test (?:\[.*?\] +)?(\S+) +\.\.\. (ok|FAILED|ignored)$", output, re.MULTILINE
+    )
+    verdicts = [verdict for _, verdict in tests]
+    result.passed, result.failed, result.skipped = map(verdicts.count, ("ok", "FAILED", "ignored"))
+    result.notes += [f"failed: {name}" for name, verdict in tests if verdict == "FAILED"]
+    result.data = dict(tests)
+
+
+def read_totals(result: Result, output: str, _: Path) -> None:
+    result.passed, result.failed = map(int, re.findall(r"(\d+) passed, (\d+) failed", output)[-1])
+
+
+def read_demo(result: Result, output: str, _: Path) -> None:
+    result.data = json.loads(output)
+    result.passed, result.failed = (1, 0) if result.data.get("verified", True) else (0, 1)
+
+
+def read_nms(result: Result, output: str, _: Path) -> None:
+    result.passed, result.failed = (1, 0) if output.endswith("all kept: [4, 2, 1]\n") else (0, 1)
+
+
+def read_benchmarks(result: Result, _: str, file: Path) -> None:
+    result.data = json.loads(file.read_text())
+    for row in result.data:
+        result.passed += row["status"] in ("measured", "checked")
+        result.skipped += row["status"] == "skipped"
+        if row["status"] == "failed":
+            result.failed += 1
+            result.notes.append(f"failed: {row['name']}: {row['reason']}")
+        for peer in row.get("peers", []):
+            which = f"{row['name']} beside {peer['name']}"
+            if "skipped" in peer:
+                result.skipped += 1
+            elif peer["target"]:
+                added = f", {peer['added_ns']:+.0f} ns" if "added_ns" in peer["target"] else ""
+                verdict = "met" if peer["met"] else "MISSED"
+                verdict += " (on a busy machine)" if row["busy"] else ""
+                result.notes.append(f"{verdict}: {which}: {peer['speedup']:.2f}x{added}")
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    # Split at spaces, then each word's {bundle}, {python}, {device}, {platform} and {json} filled.
+    command: str
+    read: Callable[[Result, str, Path], None]
+    limit_seconds: int
+    # The command for --smoke, if the usual one takes long.
+    smoke: str | None = None
+    # It checks what kernels compute, which the stand-in driver cannot show.
+    computes: bool = False
+
+
+CONFORMANCE = "{bundle}/bin/conformance --color never {platform}::"
+GEMM = "{bundle}/bin/gpubridge-gemm --device {device} --json"
+MEMCPY = "{bundle}/bin/gpubridge-memcpy --device {device} --json"
+NUMPY = "{python} {bundle}/against_numpy.py --gemm {bundle}/bin/gpubridge-gemm --device {device}"
+BENCH = "{bundle}/bin/compare --device {device} --python {python} --json {json}"
+
+
+def gemm(dtype: str) -> Step:
+    command = f"{GEMM} --dtype {dtype}"
+    return Step(f"gemm-{dtype}", command, read_demo, 20, f"{command} --shape 8x8x8", computes=True)
+
+
+def bench(name: str, filters: str, limit_seconds: int, smoke: str) -> Step:
+    checked = f"{BENCH} --check {smoke}"
+    return Step(f"bench-{name}", f"{BENCH} {filters}", read_benchmarks, limit_seconds, checked)
+
+
+# In the order that they run, and so in which a short budget is spent.
+STEPS = [
+    Step("doctor", "{bundle}/bin/gpubridge-doctor --device {device} --json", read_demo, 30),
+    Step("conformance", CONFORMANCE, read_tests, 200, CONFORMANCE + "ops::"),
+    Step("memcpy", MEMCPY, read_demo, 40, f"{MEMCPY} --sizes 4KiB"),
+    *map(gemm, ("f16", "bf16", "f32", "f64")),
+    Step("numpy", NUMPY, read_totals, 90, computes=True),
+    Step("nms", "{bundle}/bin/nms {device}", read_nms, 20, computes=True),
+    bench("calls", "/launch/ /op/ /replay/", 60, "/launch/ /op/ /replay/"),
+    bench("memory", "/allocate/ /copy/", 100, "/allocate/ 4KiB"),
+    bench("gemm", "/gemm/ /linear-gelu/", 120, "-- -64x64x64 -16x1536x384"),
+]
+
+
+def environment(platform: str, out: Path) -> dict[str, str]:
+    """NVIDIA's libraries come from this Python's wheels, as PyTorch's do."""
+    package = importlib.util.find_spec("nvidia")
+    roots = package.submodule_search_locations or [] if package else []
+    wheels = [str(folder) for root in roots for folder in sorted(Path(root).glob("*/lib"))]
+    given = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    folders = given + wheels if IS_STANDIN else wheels + given
+    return os.environ | {
+        "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
+        "GPUBRIDGE_REQUIRE": platform,
+        "CRITERION_HOME": str(out / "criterion"),
+    }
+
+
+def execute(command: list[str], env: dict[str, str], logs: list[Path], seconds: float) -> str:
+    """Returns what went wrong, or nothing. No process of the step outlives it."""
+    with logs[0].open("wb") as stdout, logs[1].open("wb") as stderr:
+        try:
+            process = subprocess.Popen(
+                command,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return str(error)
+    try:
+        status = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return f"stopped after {seconds:.0f} s"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        # One that is stuck in the driver may never end.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(2)
+    if status < 0:
+        return f"killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exit status {status}" if status else ""
+
+
+def run(step: Step, args: argparse.Namespace, seconds_left: float) -> Result:
+    platform = args.device.partition(":")[0]
+    if step.computes and IS_STANDIN and platform != "host":
+        return Result(step.name, "skipped", skipped=1)
+    if seconds_left < 1:
+        return Result(step.name, "not run", notes=["the budget was spent"])
+    file, *logs = (args.out / f"{step.name}.{kind}" for kind in ("json", "out", "err"))
+    file.unlink(missing_ok=True)
+    values = {"bundle": HERE, "python": sys.executable, "device": args.device, "json": file}
+    words = (step.smoke if args.smoke and step.smoke else step.command).split()
+    command = [word.format(platform=platform, **values) for word in words]
+
+    start = time.monotonic()
+    limit = min(step.limit_seconds, seconds_left)
+    trouble = execute(command, environment(platform, args.out), logs, limit)
+    result = Result(step.name, seconds=round(time.monotonic() - start, 1))
+    output, errors = (log.read_text(errors="replace") for log in logs)
+    try:
+        step.read(result, output, file)
+    except (OSError, ValueError, LookupError) as error:
+        trouble = trouble or f"its report cannot be read: {error!r}"
+    if not (trouble or result.passed or result.failed or result.skipped):
+        trouble = "it ran nothing"
+    if trouble or result.failed:
+        result.status = "FAILED"
+        result.notes += filter(None, [trouble, *errors.strip().splitlines()[-1:]])
+    elif not result.passed:
+        result.status = "skipped"
+    return result
+
+
+def print_table(results: list[Result]) -> None:
+    most_notes = 12
+    print(f"\n{'step':<14}{'status':<9}{'passed':>7}{'failed':>7}{'skipped':>8}{'seconds':>8}")
+    for each in results:
+        counts = f"{each.passed:>7}{each.failed:>7}{each.skipped:>8}{each.seconds:>8.1f}"
+        print(f"{each.name:<14}{each.status:<9}{counts}")
+        for note in each.notes[:most_notes]:
+            print(f"    {note[:200]}")
+        if len(each.notes) > most_notes:
+            print(f"    and {len(each.notes) - most_notes} more")
+
+
+def main() -> int:
+    names = ", ".join(step.name for step in STEPS)
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The steps are {names}.")
+    parser.add_argument("filters", nargs="*", help="run the steps with one of these in their name")
+    parser.add_argument("--device", default="cuda:0", help="cuda:0 by default, or host")
+    parser.add_argument("--out", type=Path, default=Path("results"), help="the output folder")
+    parser.add_argument("--budget", type=float, default=460, help="seconds in all (460)")
+    parser.add_argument("--smoke", action="store_true", help="run only a little of each step")
+    args = parser.parse_args()
+    steps = [s for s in STEPS if any(part in s.name for part in args.filters or [""])]
+    if not steps:
+        parser.error(f"no step matches; they are {names}")
+    # As an exception, so that the running step is stopped too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    args.out.mkdir(parents=True, exist_ok=True)
+
+    is_standin = IS_STANDIN and args.device != "host"
+    build = json.loads((HERE / "build.json").read_text())
+    header = {"build": build, "device": args.device, "standin": is_standin, "smoke": args.smoke}
+    report, deadline = args.out / "results.json", time.monotonic() + args.budget
+    results = []
+    for step in steps:
+        print(f"{step.name} ...", flush=True)
+        results.append(run(step, args, deadline - time.monotonic()))
+        # After each step, in case the machine is taken away.
+        report.write_text(json.dumps(header | {"steps": [asdict(r) for r in results]}, indent=1))
+    print_table(results)
+    print(f"\n{args.device}{' (the stand-in driver, not a GPU)' if is_standin else ''}: {report}")
+    return int(any(result.status not in ("passed", "skipped") for result in results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
