@@ -37,7 +37,9 @@ function(_gpubridge_add_probe)
 
   # Building this builds the target and all that it needs, and gathers an OBJECT library's objects.
   add_library(${GPUBRIDGE_PROBE}_objects STATIC "${empty}")
-  set_property(TARGET ${GPUBRIDGE_PROBE}_objects PROPERTY OPTIMIZE_DEPENDENCIES OFF)
+  # The device link is gpubridge-build's, so that it covers the adapter's code too.
+  set_target_properties(${GPUBRIDGE_PROBE}_objects PROPERTIES
+      OPTIMIZE_DEPENDENCIES OFF CUDA_RESOLVE_DEVICE_SYMBOLS OFF)
   target_link_libraries(${GPUBRIDGE_PROBE}_objects PUBLIC "${GPUBRIDGE_TARGET}")
 
   # Never built: gpubridge-build reads its flags through CMake's file API.

@@ -188,14 +188,7 @@ impl<'a> Session<'a> {
     /// Adds to `parts` the device link of themselves and of the archives that lack one. Returns
     /// the pattern of the symbols that those archives will look for.
     fn add_device_link(&self, nvcc: &Nvcc, parts: &mut Vec<PathBuf>) -> Result<Option<String>> {
-        let mut archives = Vec::new();
-        for library in &self.usage.libraries {
-            if let Library::Whole(path) = library
-                && self.awaits_device_link(path)?
-            {
-                archives.push(path.clone());
-            }
-        }
+        let archives = self.archives_awaiting_device_link()?;
         let is_separable = self.build.separable_compilation && !parts.is_empty();
         if !is_separable && archives.is_empty() {
             return Ok(None);
@@ -207,13 +200,25 @@ impl<'a> Session<'a> {
         Ok((!archives.is_empty()).then(|| format!("{DEVICE_LINK_PREFIX}*")))
     }
 
-    fn awaits_device_link(&self, archive: &Path) -> Result<bool> {
-        let symbols = self.symbols(archive, "--extern-only")?;
-        let hooks = symbols
-            .iter()
-            .filter(|s| s.0.starts_with(DEVICE_LINK_PREFIX));
-        let (wanted, defined): (Vec<_>, Vec<_>) = hooks.partition(|(_, kind)| *kind == 'U');
-        Ok(wanted.iter().any(|w| defined.iter().all(|d| d.0 != w.0)))
+    /// CMake may have put one archive's device link into another that depends on it.
+    fn archives_awaiting_device_link(&self) -> Result<Vec<PathBuf>> {
+        let (mut wanted, mut defined) = (Vec::new(), BTreeSet::new());
+        for library in &self.usage.libraries {
+            let Library::Whole(archive) = library else {
+                continue;
+            };
+            let symbols = self.symbols(archive, "--extern-only")?.into_iter();
+            for (hook, kind) in symbols.filter(|(name, _)| name.starts_with(DEVICE_LINK_PREFIX)) {
+                if kind == 'U' {
+                    wanted.push((archive, hook));
+                } else {
+                    defined.insert(hook);
+                }
+            }
+        }
+        wanted.retain(|(_, hook)| !defined.contains(hook));
+        wanted.dedup_by_key(|(archive, _)| *archive);
+        Ok(wanted.into_iter().map(|(path, _)| path.clone()).collect())
     }
 
     /// The name and `nm` type of each symbol in `file` that `selection` picks.
