@@ -189,7 +189,7 @@ fn explain(reason: String, path: &Path, neighbours: &[PathBuf]) -> String {
     } else if !problem.starts_with("cannot open") {
         reason
     } else if neighbours.iter().any(|path| path.ends_with(subject)) {
-        format!("it needs {subject}, which has no SONAME; link that with -Wl,-soname,{subject}")
+        format!("it needs {subject}, whose SONAME is not that; link it with -Wl,-soname,{subject}")
     } else {
         format!("it needs {reason}; put that in a folder of its run path or of LD_LIBRARY_PATH")
     }

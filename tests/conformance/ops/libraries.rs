@@ -219,6 +219,9 @@ fn a_dependency_is_found_beside_it(target: Target) -> Outcome {
         Plugin,
         &["it needs libXependency.so", "LD_LIBRARY_PATH"],
     );
+    write(&folder, "libXependency.so", image!("dependency"));
+    let misnamed = load_path(&write(&folder, "libplugin.so", &orphan));
+    assert_fails(misnamed, Plugin, &["-Wl,-soname,libXependency.so"]);
     Ok(())
 }
 
