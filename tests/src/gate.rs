@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use gpubridge::{Result, Stream};
 use gpubridge_standin::Hold;
 
-use crate::Target;
+use crate::{Target, eventually};
 
 /// Keeps a stream from running later work until it is dropped. Use it in isolated cases only.
 ///
@@ -11,8 +11,15 @@ use crate::Target;
 #[must_use = "the gate opens when it is dropped"]
 pub struct Gate(Barrier);
 
+#[derive(Default)]
+#[repr(C)]
+struct Flags {
+    is_reached: AtomicBool,
+    is_open: AtomicBool,
+}
+
 enum Barrier {
-    Flag(&'static AtomicBool),
+    Host(&'static Flags),
     Standin { _hold: Hold },
     Delay,
 }
@@ -27,11 +34,11 @@ impl Target {
             let _hold = standin.hold(unsafe { stream.raw_stream() } as u64);
             return Ok(Gate(Barrier::Standin { _hold }));
         }
-        let is_open: &AtomicBool = Box::leak(Box::default());
+        let flags: &Flags = Box::leak(Box::default());
         let gate = stream.device().op("executor.gate")?;
-        stream.call(&gate, (is_open.as_ptr() as usize,))?;
+        stream.call(&gate, (std::ptr::from_ref(flags) as usize,))?;
         Ok(Gate(match self.platform {
-            "host" => Barrier::Flag(is_open),
+            "host" => Barrier::Host(flags),
             _ => Barrier::Delay,
         }))
     }
@@ -47,14 +54,21 @@ impl Gate {
         );
     }
 
+    /// On the host, waits until the stream is running the gate, which a fault then cannot skip.
+    pub fn wait_until_reached(&self) {
+        if let Barrier::Host(flags) = self.0 {
+            eventually(|| flags.is_reached.load(Ordering::SeqCst));
+        }
+    }
+
     /// Lets the stream run.
     pub fn open(self) {}
 }
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        if let Barrier::Flag(is_open) = self.0 {
-            is_open.store(true, Ordering::SeqCst);
+        if let Barrier::Host(flags) = self.0 {
+            flags.is_open.store(true, Ordering::SeqCst);
         }
     }
 }

@@ -40,6 +40,9 @@ fn check_poisoning(
     let (device, stream, other) = (target.device()?, target.stream()?, target.stream()?);
     let mut buffer = stream.zeros::<u8>(17 * MIB)?;
     let mut pinned = device.pinned::<u8>(1)?;
+    // A GPU's driver may wait for the device when it allocates, and so meet the fault early.
+    read(&other, &buffer.slice(..9)?)?;
+    read(&stream, &buffer)?;
     let gate = target.gate(&stream)?;
     before(&stream)?;
     stream.fill(&mut buffer, 1)?;
@@ -127,6 +130,8 @@ fn a_fault_frees_nothing_that_running_work_uses(target: Target) -> Outcome {
     running.fill(&mut buffer, 1)?;
     writer.fill(&mut buffer, 2)?;
     drop(buffer);
+    gates.0.wait_until_reached();
+    gates.1.wait_until_reached();
     // SAFETY: this is the kernel's parameter.
     unsafe { faulty.launch(&trap, Launch::covering(1, 1), (0u32,)) }?;
     assert_fails(faulty.synchronize(), DeviceFault, &["trap"]);

@@ -9,10 +9,15 @@ namespace {
 
 #if defined(GPUBRIDGE_HOST)
 
-// Until the flag at this address, which is never freed, is set.
-void gate(gpubridge::Context& ctx, size_t is_open) {
-  ctx.enqueue([flag = reinterpret_cast<const std::atomic<bool>*>(is_open)] {
-    while (!flag->load()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+// As in src/gate.rs, which never frees them.
+struct Flags {
+  std::atomic<bool> is_reached, is_open;
+};
+
+void gate(gpubridge::Context& ctx, size_t address) {
+  ctx.enqueue([flags = reinterpret_cast<Flags*>(address)] {
+    flags->is_reached = true;
+    while (!flags->is_open) std::this_thread::sleep_for(std::chrono::microseconds(100));
   });
 }
 
