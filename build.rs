@@ -4,7 +4,7 @@ use std::env;
 
 use gpubridge_build::{Build, Error, Platform, Sdk};
 
-const BRIDGE: &str = "bridge/src/ffi.rs";
+const BRIDGES: [&str; 2] = ["bridge/src/ffi.rs", "bridge/src/ffi/shmem.rs"];
 
 fn main() -> Result<(), Error> {
     let mut platforms = vec![Platform::Host];
@@ -34,8 +34,10 @@ fn main() -> Result<(), Error> {
         .include("cpp/include")
         .publish()?;
 
-    println!("cargo::rerun-if-changed={BRIDGE}");
-    let generated = cxx_build::bridge(BRIDGE);
+    for bridge in BRIDGES {
+        println!("cargo::rerun-if-changed={bridge}");
+    }
+    let generated = cxx_build::bridges(BRIDGES);
     let out_dir = env::var("OUT_DIR").expect("Cargo sets OUT_DIR");
     build
         .include("cpp")
@@ -44,14 +46,25 @@ fn main() -> Result<(), Error> {
         .cpp_files(sources("core", ["dynamic_library", "registry"]))
         .host_files(sources(
             "host",
-            ["blas", "module", "platform", "queue", "stream"],
+            [
+                "blas",
+                "module",
+                "platform",
+                "queue",
+                "shmem",
+                "shmem_local",
+                "stream",
+            ],
         ))
-        .cuda_files(sources("gpu", ["executor", "platform", "stream"]))
+        .cuda_files(sources(
+            "gpu",
+            ["executor", "platform", "shmem_local", "stream"],
+        ))
         .cuda_files(sources(
             "cuda",
             ["blas", "cublas_handles", "cublas_lt", "driver"],
         ))
-        .files(["kernels/fill.cu", "kernels/gemm_epilogue.cu"])
+        .files(["fill", "gemm_epilogue", "shmem"].map(|name| format!("kernels/{name}.cu")))
         .compile("gpubridge")
 }
 

@@ -37,6 +37,7 @@ pub const FOR_INSTANCE: u32 = 1;
 pub const CONCURRENT: u32 = 1;
 pub const BLOCKING: u32 = 2;
 pub const DEFAULT_STREAM: u32 = 4;
+pub const USES_SHMEM: u32 = 8;
 
 #[repr(C)]
 pub struct Error {
@@ -177,6 +178,8 @@ pub struct Api {
     pub check_grid: unsafe extern "C" fn(*mut Call, &Grid) -> Status,
     pub enqueue: unsafe extern "C" fn(*mut Call, HostTask) -> Status,
     pub vendor_handle: unsafe extern "C" fn(*mut Call, *const c_char, *mut usize) -> Status,
+    pub shmem_world: unsafe extern "C" fn(*mut Call, usize, *mut i32, *mut i32) -> Status,
+    pub shmem_submit: unsafe extern "C" fn(*mut Call, usize, &crate::shmem::abi::Request) -> Status,
 }
 
 #[repr(C)]
@@ -247,6 +250,8 @@ mod tests {
             ("host_task", size_of::<HostTask>()),
             ("parameter", size_of::<Parameter>()),
             ("plugin", size_of::<Plugin>()),
+            ("shmem_request", size_of::<crate::shmem::abi::Request>()),
+            ("shmem_state", size_of::<crate::shmem::abi::State>()),
             ("value", size_of::<Value>()),
         ] {
             source += &format!("_Static_assert(sizeof(gpubridge_{name}) == {size}, \"{name}\");\n");

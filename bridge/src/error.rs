@@ -26,11 +26,13 @@ pub enum ErrorKind {
     Vendor,
     /// The device is lost. Every call on it fails with this cause until the process restarts.
     DeviceFault,
+    /// Another PE died, missed a deadline or disagreed, and what the PEs were doing has failed.
+    PeerFailure,
 }
 
 impl ErrorKind {
     /// In the order of `gpubridge_error_kind`.
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::InvalidArgument,
         Self::NotFound,
         Self::Unavailable,
@@ -40,6 +42,7 @@ impl ErrorKind {
         Self::Plugin,
         Self::Vendor,
         Self::DeviceFault,
+        Self::PeerFailure,
     ];
 
     pub(crate) fn from_abi(kind: u32) -> Self {

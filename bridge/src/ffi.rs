@@ -1,5 +1,7 @@
 //! The cxx bridge. The C++ headers named below document each function and what it expects.
 
+pub mod shmem;
+
 use crate::host::{
     host_copy, host_fill, host_gemm, host_gemm_variants, host_parallel_for, host_settings,
 };
@@ -62,6 +64,8 @@ mod bridge {
         threads: u32,
         warp_size: u32,
         architecture: String,
+        /// The library's kernels run in place of its native code: slowly, to test them with no GPU.
+        runs_gpu_kernels: bool,
     }
 
     /// All that a plan depends on. Arrays are of A, B and C, in elements.
@@ -114,7 +118,11 @@ mod bridge {
 
         type Executor;
         fn native(self: &Executor) -> usize;
-        fn create_stream(self: &Executor, priority: Priority) -> Result<UniquePtr<Stream>>;
+        fn create_stream(
+            self: &Executor,
+            priority: Priority,
+            is_immediate: bool,
+        ) -> Result<UniquePtr<Stream>>;
         unsafe fn borrow_stream(self: &Executor, handle: usize) -> Result<UniquePtr<Stream>>;
         fn create_event(self: &Executor, timed: bool) -> Result<UniquePtr<Event>>;
         unsafe fn load_module(self: &Executor, image: &[u8]) -> Result<UniquePtr<Module>>;
@@ -138,6 +146,7 @@ mod bridge {
         type Module;
         type Kernel;
         fn kernel(self: &Module, name: &str) -> Result<UniquePtr<Kernel>>;
+        fn variable(self: &Module, name: &str) -> Result<usize>;
 
         type CommandBuffer;
         type Stream;
@@ -265,6 +274,8 @@ macro_rules! thread_safe {
         unsafe impl Sync for $interface {}
     )+};
 }
+
+use thread_safe;
 
 thread_safe!(
     Platform,

@@ -17,6 +17,7 @@ pub fn host_settings() -> Result<HostSettings, String> {
         warp_size: setting("GPUBRIDGE_HOST_WARP_SIZE", 32, "32 or 64", |n| {
             n == 32 || n == 64
         })?,
+        runs_gpu_kernels: setting("GPUBRIDGE_HOST_KERNELS", 0, "0 or 1", |n| n <= 1)? == 1,
         threads: math::threads() as u32,
         architecture: env::consts::ARCH.into(),
     })

@@ -15,6 +15,7 @@ use crate::error::{Result, bail, during};
 use crate::ffi;
 use crate::operand::{Operand, for_each_scalar, for_each_tuple};
 use crate::resource::{Tracked, Use};
+use crate::shmem::symbols;
 use crate::stream::Stream;
 
 /// The images that `Build::compile_module(name)` made, for [`Device::load_module`].
@@ -27,7 +28,10 @@ macro_rules! include_module {
 
 /// Loaded device code. It is unloaded once its kernels and their queued launches are gone.
 #[derive(Clone)]
-pub struct Module(Tracked<UniquePtr<ffi::Module>>);
+pub struct Module {
+    native: Tracked<UniquePtr<ffi::Module>>,
+    uses_shmem: bool,
+}
 
 /// A kernel of a [`Module`], for [`Stream::launch`].
 #[derive(Clone)]
@@ -55,7 +59,15 @@ impl Device {
             };
             // SAFETY: as the caller vouches.
             let native = context.result(unsafe { context.executor.load_module(image) })?;
-            Ok(Module(Tracked::new(context, native)))
+            let native = Tracked::new(context, native);
+            let symbol = context.result(native.variable(symbols::MODULE_SYMBOL))?;
+            if symbol != 0 {
+                symbols::fill_module(self, symbol)?;
+            }
+            Ok(Module {
+                native,
+                uses_shmem: symbol != 0,
+            })
         })
     }
 }
@@ -67,7 +79,11 @@ impl Module {
             if name.contains('\0') {
                 bail!(InvalidArgument, "a name cannot hold a NUL");
             }
-            let native = self.0.resource.context.result(self.0.kernel(name))?;
+            let native = self
+                .native
+                .resource
+                .context
+                .result(self.native.kernel(name))?;
             Ok(Kernel {
                 native: Arc::new(native),
                 name: name.into(),
@@ -265,8 +281,11 @@ impl Stream {
         {
             *parameter = std::ptr::from_ref(pointer) as usize;
         }
-        uses.push(Use::read(&kernel.module.0.resource));
+        uses.push(Use::read(&kernel.module.native.resource));
         let submission = self.submit(uses)?;
+        if kernel.module.uses_shmem {
+            submission.prepare_for_shmem()?;
+        }
         if grid.blocks.contains(&0) {
             return Ok(());
         }
@@ -305,7 +324,7 @@ impl Stream {
 
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Module(on {})", self.0.resource.context.name)
+        write!(f, "Module(on {})", self.native.resource.context.name)
     }
 }
 
@@ -314,7 +333,7 @@ impl fmt::Debug for Kernel {
         write!(
             f,
             "Kernel({} on {})",
-            self.name, self.module.0.resource.context.name
+            self.name, self.module.native.resource.context.name
         )
     }
 }

@@ -101,6 +101,7 @@ impl Resource {
     pub fn wait(&self, access: Access) -> Result<()> {
         let points = self.usage.lock().outstanding(access);
         points.iter().try_for_each(|point| point.wait())?;
+        self.usage.lock().depends_on.check()?;
         self.context.check()
     }
 }
@@ -108,7 +109,8 @@ impl Resource {
 impl Drop for Resource {
     #[inline]
     fn drop(&mut self) {
-        let usage = std::mem::take(self.usage.get_mut());
+        let mut usage = std::mem::take(self.usage.get_mut());
+        usage.depends_on.clear();
         match std::mem::replace(&mut self.owner, Owner::Nobody) {
             Owner::Nobody => {}
             Owner::Allocator(allocator) => allocator.recycle(Block {

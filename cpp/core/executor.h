@@ -44,6 +44,8 @@ class Module {
  public:
   virtual ~Module() = default;
   virtual std::unique_ptr<Kernel> kernel(rust::Str name) const = 0;
+  // 0 if it has no such variable.
+  virtual Address variable(rust::Str name) const = 0;
 };
 
 class CommandBuffer {
@@ -88,7 +90,8 @@ class Executor {
   virtual ~Executor() = default;
   virtual size_t native() const = 0;
 
-  virtual std::unique_ptr<Stream> create_stream(Priority priority) const = 0;
+  // An immediate stream does its work on the calling thread. Only the host is asked for one.
+  virtual std::unique_ptr<Stream> create_stream(Priority priority, bool is_immediate) const = 0;
   // Wraps someone else's stream, where 0 is the default one. Null if the platform has no handles.
   virtual std::unique_ptr<Stream> borrow_stream(size_t) const { return nullptr; }
   virtual std::unique_ptr<Event> create_event(bool timed) const = 0;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/shmem.h"
 #include "gpubridge/bridge/src/ffi.rs.h"
 
 namespace gpubridge::core {
@@ -106,6 +107,11 @@ LoadedLibrary probe_library(rust::Str platform, rust::Str name) {
 
 std::unique_ptr<Blas> create_blas(rust::Str platform, const Executor& executor) {
   return create<Blas>(platform, Blas::kKind, executor);
+}
+
+std::unique_ptr<ShmemProvider> create_shmem_provider(rust::Str platform, rust::Str name,
+                                                     const Executor& executor) {
+  return create<ShmemProvider>(platform, "shmem." + std::string(name), executor);
 }
 
 std::unique_ptr<HandlePool> create_handle_pool(rust::Str platform, rust::Str library,

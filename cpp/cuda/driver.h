@@ -17,11 +17,13 @@ using StreamHandle = CUstream;
 using EventHandle = CUevent;
 using ModuleHandle = CUmodule;
 using FunctionHandle = CUfunction;
+using IpcHandle = CUipcMemHandle;
 using GraphHandle = CUgraph;
 using ExecutableGraphHandle = CUgraphExec;
 
 inline constexpr Status kSuccess = CUDA_SUCCESS;
 inline constexpr Status kNotReady = CUDA_ERROR_NOT_READY;
+inline constexpr Status kNotFound = CUDA_ERROR_NOT_FOUND;
 inline constexpr Status kPeerAlreadyEnabled = CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
 inline constexpr Status kTooManyPeers = CUDA_ERROR_TOO_MANY_PEERS;
 
@@ -30,6 +32,7 @@ inline constexpr unsigned kEventBlockingSync = CU_EVENT_BLOCKING_SYNC;
 inline constexpr unsigned kEventUntimed = CU_EVENT_DISABLE_TIMING;
 inline constexpr unsigned kPinnedForAllDevices =
     CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+inline constexpr unsigned kIpcEnablePeerAccess = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
 inline constexpr auto kCaptureRelaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
 inline constexpr auto kStaticSharedBytes = CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
 inline constexpr auto kMaxDynamicSharedBytes = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -76,6 +79,9 @@ struct Driver {
   GPUBRIDGE_SYMBOL(memory_free, cuMemFree);
   GPUBRIDGE_SYMBOL(pinned_allocate, cuMemHostAlloc);
   GPUBRIDGE_SYMBOL(pinned_free, cuMemFreeHost);
+  GPUBRIDGE_SYMBOL(ipc_get_handle, cuIpcGetMemHandle);
+  GPUBRIDGE_SYMBOL(ipc_open_handle, cuIpcOpenMemHandle);
+  GPUBRIDGE_SYMBOL(ipc_close_handle, cuIpcCloseMemHandle);
   GPUBRIDGE_SYMBOL(copy, cuMemcpyAsync);
   GPUBRIDGE_SYMBOL(copy_peer, cuMemcpyPeerAsync);
   GPUBRIDGE_SYMBOL(fill8, cuMemsetD8Async);
@@ -97,6 +103,7 @@ struct Driver {
   GPUBRIDGE_SYMBOL(module_load, cuModuleLoadData);
   GPUBRIDGE_SYMBOL(module_unload, cuModuleUnload);
   GPUBRIDGE_SYMBOL(module_function, cuModuleGetFunction);
+  GPUBRIDGE_SYMBOL(module_variable, cuModuleGetGlobal);
   GPUBRIDGE_SYMBOL(function_attribute, cuFuncGetAttribute);
   GPUBRIDGE_SYMBOL(function_set_attribute, cuFuncSetAttribute);
   GPUBRIDGE_SYMBOL(launch, cuLaunchKernel);

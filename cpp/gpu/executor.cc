@@ -38,7 +38,7 @@ void Executor::leave(size_t previous) const noexcept {
   if (previous) api.context_set_current.function(reinterpret_cast<ContextHandle>(previous));
 }
 
-std::unique_ptr<core::Stream> Executor::create_stream(core::Priority priority) const {
+std::unique_ptr<core::Stream> Executor::create_stream(core::Priority priority, bool) const {
   int level = 0;
   if (priority != core::Priority::Normal) {
     int least = 0;

@@ -29,7 +29,7 @@ class Executor final : public core::Executor {
   ContextHandle context() const { return context_; }
 
   size_t native() const override { return reinterpret_cast<size_t>(context_); }
-  std::unique_ptr<core::Stream> create_stream(core::Priority priority) const override;
+  std::unique_ptr<core::Stream> create_stream(core::Priority priority, bool) const override;
   std::unique_ptr<core::Stream> borrow_stream(size_t handle) const override;
   std::unique_ptr<core::Event> create_event(bool timed) const override;
   std::unique_ptr<core::Module> load_module(rust::Slice<const uint8_t> image) const override;

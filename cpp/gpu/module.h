@@ -32,6 +32,17 @@ class Module final : public core::Module {
     return kernel;
   }
 
+  core::Address variable(rust::Str name) const override {
+    const core::Activation activation(executor_);
+    const auto& lookup = executor_.api.module_variable;
+    DevicePointer address{};
+    size_t bytes = 0;
+    const Status status = lookup.function(&address, &bytes, handle_, std::string(name).c_str());
+    if (status == kNotFound) return 0;
+    if (status != kSuccess) throw_error(status, lookup.name);
+    return core::Address(address);
+  }
+
  private:
   const Executor& executor_;
   const int max_shared_bytes_;

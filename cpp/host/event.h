@@ -34,6 +34,15 @@ class Fault {
       raised_.store(true, std::memory_order_release);
     });
   }
+  // Skips the work if there has been a fault, and raises one if it throws.
+  template <class Function>
+  void run(Function&& work, bool even_after_fault = false) {
+    try {
+      if (even_after_fault || !is_raised()) work();
+    } catch (const std::exception& error) {
+      raise(error.what());
+    }
+  }
   bool is_raised() const { return raised_.load(std::memory_order_acquire); }
   void check() const {
     if (is_raised()) throw Error(GPUBRIDGE_DEVICE_FAULT, cause_);

@@ -18,6 +18,8 @@ class Module final : public core::Module {
     return std::make_unique<Kernel>(reinterpret_cast<gpubridge_host_kernel>(address));
   }
 
+  core::Address variable(rust::Str name) const override { return object_->symbol(name); }
+
  private:
   rust::Box<core::SharedObject> object_;
 };

@@ -33,8 +33,9 @@ class Executor final : public core::Executor {
 
   size_t native() const override { return 0; }
 
-  std::unique_ptr<core::Stream> create_stream(core::Priority priority) const override {
-    return std::make_unique<Stream>(host_, fault_, priority);
+  std::unique_ptr<core::Stream> create_stream(core::Priority priority,
+                                              bool is_immediate) const override {
+    return std::make_unique<Stream>(host_, fault_, priority, is_immediate);
   }
 
   std::unique_ptr<core::Event> create_event(bool) const override {

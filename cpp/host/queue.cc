@@ -58,12 +58,7 @@ void Queue::drain() {
 
   for (std::vector<Entry> batch; take(batch); batch.clear()) {
     for (Entry& entry : batch) {
-      try {
-        const Work work = std::exchange(entry.work, nullptr);
-        if (work && (entry.is_wait || !fault_.is_raised())) work();
-      } catch (const std::exception& error) {
-        fault_.raise(error.what());
-      }
+      if (entry.work) fault_.run(std::exchange(entry.work, nullptr), entry.is_wait);
       if (entry.signal) entry.signal->set();
     }
   }

@@ -17,28 +17,28 @@ int niceness(core::Priority priority) { return priority == core::Priority::Low ?
 
 }  // namespace
 
-Stream::Stream(const gpubridge_host& host, Fault& fault, core::Priority priority)
-    : host_(host), fault_(fault), queue_(std::make_shared<Queue>(fault, niceness(priority))) {}
+Stream::Stream(const gpubridge_host& host, Fault& fault, core::Priority priority, bool is_immediate)
+    : host_(host),
+      fault_(fault),
+      queue_(is_immediate ? nullptr : std::make_shared<Queue>(fault, niceness(priority))) {}
 
-void Stream::submit(Work work) const {
-  if (captured_) {
-    captured_->push_back(std::move(work));
-  } else {
-    queue_->push(std::move(work));
-  }
+std::shared_ptr<Signal> Stream::signal() const {
+  if (queue_) return queue_->push_signal();
+  auto reached = std::make_shared<Signal>();
+  reached->set();
+  return reached;
 }
 
-void Stream::record(core::Event& event) const {
-  static_cast<Event&>(event).signal = queue_->push_signal();
-}
+void Stream::record(core::Event& event) const { static_cast<Event&>(event).signal = signal(); }
 
 void Stream::wait(const core::Event& event) const {
   // Another device's fault spreads to this one, whose next work would read what was never written.
+  if (!queue_) return event.synchronize();
   queue_->push_wait([awaited = static_cast<const Event&>(event)] { awaited.synchronize(); });
 }
 
 void Stream::synchronize() const {
-  queue_->push_signal()->wait();
+  signal()->wait();
   fault_.check();
 }
 

@@ -8,10 +8,20 @@ namespace gpubridge::host_platform {
 
 class Stream final : public core::Stream {
  public:
-  Stream(const gpubridge_host& host, Fault& fault, core::Priority priority);
+  Stream(const gpubridge_host& host, Fault& fault, core::Priority priority, bool is_immediate);
 
-  // Queues the work, or adds it to the capture.
-  void submit(Work work) const;
+  // Queues the work, adds it to the capture, or on an immediate stream, does it.
+  template <class Function>
+  void submit(Function&& work) const {
+    if (captured_) {
+      captured_->emplace_back(std::forward<Function>(work));
+    } else if (queue_) {
+      queue_->push(std::forward<Function>(work));
+    } else {
+      fault_.run(work);
+      fault_.check();
+    }
+  }
 
   size_t native() const override { return 0; }
   void record(core::Event& event) const override;
@@ -31,8 +41,11 @@ class Stream final : public core::Stream {
   void replay(const core::CommandBuffer& commands) const override;
 
  private:
+  std::shared_ptr<Signal> signal() const;
+
   const gpubridge_host& host_;
   Fault& fault_;
+  // Null if the stream is immediate.
   std::shared_ptr<Queue> queue_;
   mutable std::optional<std::vector<Work>> captured_;
 };

@@ -159,7 +159,7 @@ fn images(build: &Build, name: &str) -> Result<Vec<(Platform, PathBuf)>> {
     let session = Session::new(
         build,
         output(name, "", ".module")?,
-        &["-fvisibility=hidden"],
+        &["-fvisibility=hidden", "-DGPUBRIDGE_MODULE=1"],
     )?;
     let (device, mut host): (Vec<_>, Vec<_>) = session
         .units()?

@@ -8,7 +8,8 @@ use crate::op::Builtin;
 use crate::resource::Use;
 use crate::stream::Stream;
 
-pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
+#[inline]
+pub fn check_lengths(from: usize, to: usize) -> Result<()> {
     if from != to {
         bail!(
             InvalidArgument,

@@ -195,6 +195,8 @@ impl Stream {
         let point = taken.0.clone();
         let (pending, job) = Pending::new(Policy::AnyThread, move || {
             taken.wait()?;
+            // It was sound when it was taken, and the shared stream must depend on nothing.
+            snapshot.resource.usage.lock().depends_on.clear();
             stream.download_pipelined(snapshot.as_view().span, destination)
         });
         point.then(Box::new(|| TRANSFERS.spawn(job)));

@@ -10,5 +10,6 @@ mod upload;
 mod view;
 
 pub use buffer::Buffer;
+pub use copy::check_lengths;
 pub use pinned::PinnedBuffer;
 pub use view::{AsView, AsViewMut, Span, View, ViewMut};

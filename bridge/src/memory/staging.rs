@@ -102,8 +102,9 @@ impl DeviceState {
             class: pool,
             resource,
         };
-        if slot.resource.is_none() {
-            slot.resource = Some(Resource::allocate(&self.pinned, size, None)?);
+        match &slot.resource {
+            Some(resource) => resource.usage.lock().depends_on.clear(),
+            None => slot.resource = Some(Resource::allocate(&self.pinned, size, None)?),
         }
         Ok(Some(slot))
     }
@@ -128,7 +129,9 @@ impl Stream {
             if let Some(slot) = device.try_slot(bytes, Hold::Indefinitely)? {
                 return Ok((slot, Hold::Indefinitely));
             }
-            let Point { timeline, sequence } = match &ready {
+            let Point {
+                timeline, sequence, ..
+            } = match &ready {
                 Some(point) => point,
                 None => ready.insert(self.submit(&mut [access])?.finish()),
             };

@@ -7,6 +7,8 @@ use super::call::Call;
 use super::signature::read_text;
 use crate::abi::{self, Status, Value};
 use crate::error::{Error, ErrorKind, Result};
+use crate::shmem::Pe;
+use crate::shmem::abi::Request;
 
 /// Runs a request of the op that `call` belongs to. No panic gets past this.
 ///
@@ -87,5 +89,14 @@ api! {
     fn enqueue(call, task: abi::HostTask) { call.submission.queue(|native| native.enqueue(&task)) }
     fn vendor_handle(call, library: *const c_char, handle: *mut usize) {
         call.vendor_handle(&CStr::from_ptr(library).to_string_lossy()).map(|lent| handle.write(lent))
+    }
+    fn shmem_world(call, symmetric: usize, rank: *mut i32, size: *mut i32) {
+        let pe = Pe::holding(call.submission.context(), symmetric)?;
+        rank.write(pe.heap.rank as i32);
+        size.write(pe.heap.size as i32);
+        Ok(())
+    }
+    fn shmem_submit(call, symmetric: usize, request: &Request) {
+        Pe::holding(call.submission.context(), symmetric)?.queue_for_op(call.submission, *request)
     }
 }

@@ -41,6 +41,7 @@ impl Device {
         let spare = idle.lock().pop();
         let stream = spare.map_or_else(|| self.stream(), Ok)?;
         let outcome = run(&stream);
+        stream.forget_dependencies();
         idle.lock().push(stream);
         outcome
     }
@@ -65,6 +66,7 @@ impl Stream {
         };
         default.wait_for(&self.record()?)?;
         let outcome = op.run(default, frame);
+        default.forget_dependencies();
         outcome.and(default.record().and_then(|done| self.wait_for(&done)))
     }
 

@@ -80,6 +80,7 @@ impl Library {
     pub fn signatures(&self) -> Vec<Signature> {
         self.definitions
             .iter()
+            .filter(|definition| !definition.is_builtin())
             .map(|definition| definition.signature.clone())
             .collect()
     }

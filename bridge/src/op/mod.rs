@@ -20,6 +20,7 @@ pub use arguments::{Arg, Args};
 pub use attributes::{Attributes, IntoAttribute, Weight};
 pub use library::Library;
 pub use outputs::{Bounded, Returned};
+pub(crate) use registry::{Definition, linked as linked_definitions};
 pub(crate) use services::{Builtin, Services};
 pub use signature::{Parameter, Role, Signature};
 
@@ -28,11 +29,11 @@ use crate::error::{Result, bail, during};
 use crate::order::Access;
 use crate::platform::Platform;
 use crate::resource::{Tracked, Use};
+use crate::shmem;
 use crate::stream::Stream;
 use call::Call;
 use frame::Frame;
 use instance::Instance;
-use registry::Definition;
 
 /// A C++ function, or an instance of a C++ class, on one device.
 ///
@@ -63,7 +64,7 @@ impl Platform {
     pub fn signatures(&self) -> Vec<Signature> {
         let all = registry::all()
             .into_iter()
-            .filter(|definition| definition.check_version().is_ok())
+            .filter(|definition| definition.check_version().is_ok() && !definition.is_builtin())
             .map(|definition| definition.signature.clone());
         all.filter(|signature| signature.platform == self.name())
             .collect()
@@ -93,6 +94,9 @@ impl Op {
     ) -> Result<Self> {
         during(format_args!("op `{name}`"), || {
             device.check()?;
+            if name.starts_with(registry::BUILTIN_PREFIX) {
+                bail!(NotFound, "names that start so are the library's own");
+            }
             let definition = registry::find(definitions, cure, device.platform().name(), name)?;
             let (context, signature) = (device.0.context, &definition.signature);
             if let Some(name) = attributes.first_name().filter(|_| !signature.has_state) {
@@ -102,6 +106,18 @@ impl Op {
                 );
             }
             attributes.check_weights_are_on(context)?;
+            if let Some(code) = &definition.code {
+                let is_sibling = |other: &&Arc<Definition>| {
+                    other
+                        .code
+                        .as_ref()
+                        .is_some_and(|other| Arc::ptr_eq(code, other))
+                };
+                shmem::symbols::fill_library(device, definitions.iter().filter(is_sibling))?;
+            }
+            if signature.uses_shmem && signature.has_state {
+                shmem::Pe::require_any(context)?;
+            }
             let is_tracked = signature.has_state || definition.code.is_some();
             let instance = is_tracked
                 .then(|| Tracked::new(context, Instance::new(context, &definition, attributes)));
@@ -167,6 +183,9 @@ impl Op {
             _turn = (!signature.is_concurrent).then(|| instance.turn.lock());
         }
         let mut submission = stream.submit(&mut frame.uses)?;
+        if signature.uses_shmem {
+            submission.prepare_for_shmem()?;
+        }
         let mut call = Call::new(
             &mut submission,
             instance,

@@ -32,6 +32,10 @@ unsafe impl Send for Definition {}
 unsafe impl Sync for Definition {}
 
 impl Definition {
+    pub fn is_builtin(&self) -> bool {
+        self.signature.name.starts_with(BUILTIN_PREFIX)
+    }
+
     /// # Safety
     /// `plugin` is a valid description for as long as the library's code, or the process, lasts.
     pub unsafe fn new(
@@ -80,7 +84,7 @@ pub fn linked() -> Definitions {
 
 pub fn all() -> Definitions {
     let mut all = linked();
-    all.retain(|definition| !definition.signature.name.starts_with(BUILTIN_PREFIX));
+
     let libraries: Vec<_> = LIBRARIES.lock().iter().filter_map(Weak::upgrade).collect();
     all.extend(libraries.iter().flat_map(|library| library.iter().cloned()));
     all
@@ -124,8 +128,13 @@ pub fn find(
         [] => bail!(
             NotFound,
             "there is no such op for {platform} (there are: {}); {cure}",
-            list(definitions.iter().filter(is_here), |signature| &signature
-                .name)
+            list(
+                definitions
+                    .iter()
+                    .filter(is_here)
+                    .filter(|each| !each.is_builtin()),
+                |signature| &signature.name
+            )
         ),
         _ => bail!(
             InvalidArgument,

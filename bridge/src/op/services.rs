@@ -17,9 +17,11 @@ use crate::stream::{Stream, Submission};
 pub(crate) enum Builtin {
     Fill64,
     GemmEpilogue,
+    Shmem,
+    LoadShmemKernels,
 }
 
-const BUILTIN_NAMES: [&str; 2] = ["fill64", "gemm_epilogue"];
+const BUILTIN_NAMES: [&str; 4] = ["fill64", "gemm_epilogue", "shmem", "load_shmem_kernels"];
 
 #[derive(Default)]
 pub(crate) struct Services {
@@ -70,6 +72,13 @@ impl Submission<'_> {
                 cell.get_or_init(|| found)
             }
         };
+        // SAFETY: as the caller vouches.
+        unsafe { self.run_function(definition, values) }
+    }
+
+    /// # Safety
+    /// As for `run_builtin`, and the function's code outlives its work.
+    pub unsafe fn run_function(&mut self, definition: &Definition, values: &[Value]) -> Result<()> {
         // SAFETY: as the caller vouches.
         unsafe { Call::new(self, None, &mut [], false).invoke(definition, values) }
     }

@@ -122,6 +122,8 @@ pub struct Signature {
     pub is_blocking: bool,
     /// Whether it queues work on stream 0.
     pub uses_default_stream: bool,
+    /// Whether it needs a [`shmem::World`](crate::shmem::World) on its device.
+    pub uses_shmem: bool,
 }
 
 /// # Safety
@@ -175,6 +177,7 @@ impl Signature {
                 is_concurrent: declares(abi::CONCURRENT),
                 is_blocking: declares(abi::BLOCKING),
                 uses_default_stream: declares(abi::DEFAULT_STREAM),
+                uses_shmem: declares(abi::USES_SHMEM),
             }
         }
     }
@@ -201,6 +204,7 @@ impl fmt::Display for Signature {
             (self.has_state && self.is_concurrent, "concurrent"),
             (self.is_blocking, "blocking"),
             (self.uses_default_stream, "stream 0"),
+            (self.uses_shmem, "shmem"),
         ];
         traits
             .iter()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use cxx::UniquePtr;
 use parking_lot::Mutex;
 
+use super::Dependencies;
 use super::watch::Watchlist;
 use crate::cleanup::Deferred;
 use crate::context::Context;
@@ -20,6 +21,8 @@ pub struct Timeline {
     pub id: u64,
     pub context: &'static Context,
     pub native: UniquePtr<ffi::Stream>,
+    /// Whether work has run by the time that it is queued.
+    pub is_immediate: bool,
     submitted: AtomicU64,
     completed: AtomicU64,
     is_capturing: AtomicBool,
@@ -49,6 +52,7 @@ impl Timeline {
     pub fn new(
         context: &'static Context,
         native: UniquePtr<ffi::Stream>,
+        is_immediate: bool,
         owner: Option<Box<dyn Send + Sync>>,
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -56,6 +60,7 @@ impl Timeline {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             context,
             native,
+            is_immediate,
             submitted: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             is_capturing: AtomicBool::new(false),
@@ -83,6 +88,9 @@ impl Timeline {
     /// Says that all work of this submission has been handed to the native stream.
     #[inline]
     pub fn publish(&self, sequence: u64) {
+        if self.is_immediate {
+            self.completed.store(sequence, Ordering::Release);
+        }
         self.submitted.store(sequence, Ordering::Release);
     }
 
@@ -183,10 +191,12 @@ impl Timeline {
 pub struct Point {
     pub timeline: Arc<Timeline>,
     pub sequence: u64,
+    pub depends_on: Dependencies,
 }
 
 impl Point {
     pub fn wait(&self) -> Result<()> {
-        self.timeline.wait(self.sequence)
+        self.timeline.wait(self.sequence)?;
+        self.depends_on.check()
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Point, Timeline};
+use super::{Dependencies, Point, Timeline};
 use crate::cleanup::Deferred;
 use crate::error::Result;
 
@@ -14,7 +14,11 @@ pub enum Access {
 
 /// The queued work that may still use something.
 #[derive(Default)]
-pub struct Usage(SmallVec<[StreamUse; 2]>);
+pub struct Usage {
+    streams: SmallVec<[StreamUse; 2]>,
+    /// What its contents were computed from.
+    pub depends_on: Dependencies,
+}
 
 struct StreamUse {
     timeline: Arc<Timeline>,
@@ -27,7 +31,7 @@ impl Usage {
     /// The submissions that must run before an access.
     #[inline]
     pub fn conflicts(&self, access: Access) -> impl Iterator<Item = (&Arc<Timeline>, u64)> {
-        self.0.iter().map(move |entry| {
+        self.streams.iter().map(move |entry| {
             (
                 &entry.timeline,
                 if access == Access::Write {
@@ -45,10 +49,10 @@ impl Usage {
         let is_own = |entry: &StreamUse| Arc::ptr_eq(&entry.timeline, timeline);
         let last_write = if access == Access::Write { sequence } else { 0 };
         // Whoever waits for this write has waited for everything before it.
-        if access == Access::Write && !self.0.iter().all(is_own) {
-            self.0.retain(|entry| is_own(entry));
+        if access == Access::Write && !self.streams.iter().all(is_own) {
+            self.streams.retain(|entry| is_own(entry));
         }
-        match self.0.iter_mut().find(|entry| is_own(entry)) {
+        match self.streams.iter_mut().find(|entry| is_own(entry)) {
             Some(entry) => {
                 entry.last_use = sequence;
                 entry.last_write = entry.last_write.max(last_write);
@@ -63,9 +67,9 @@ impl Usage {
 
     fn add(&mut self, entry: StreamUse) {
         // Weights outlive many streams, so finished readers are dropped before the list grows.
-        if self.0.len() == self.0.capacity() {
-            let may_poll = self.0.len() >= 16;
-            self.0.retain(
+        if self.streams.len() == self.streams.capacity() {
+            let may_poll = self.streams.len() >= 16;
+            self.streams.retain(
                 |StreamUse {
                      timeline, last_use, ..
                  }| {
@@ -74,7 +78,7 @@ impl Usage {
                 },
             );
         }
-        self.0.push(entry);
+        self.streams.push(entry);
     }
 
     /// Whether work on `stream`, or the host if that is `None`, could write without waiting. `poll`
@@ -95,6 +99,7 @@ impl Usage {
             .map(|(timeline, sequence)| Point {
                 timeline: Arc::clone(timeline),
                 sequence,
+                depends_on: Dependencies::default(),
             })
             .collect()
     }

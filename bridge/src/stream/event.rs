@@ -29,7 +29,8 @@ impl Event {
     /// Whether the work before it has run. Does not block.
     pub fn is_complete(&self) -> Result<bool> {
         self.0.timeline.context.check()?;
-        self.0.timeline.poll(self.0.sequence)
+        let is_complete = self.0.timeline.poll(self.0.sequence)?;
+        self.0.depends_on.check().map(|()| is_complete)
     }
 
     /// Blocks this thread until the work before it has run.
@@ -63,6 +64,9 @@ impl fmt::Debug for Event {
 impl<T: Send + 'static> Pending<T> {
     /// Does brief `work` once `point` has been reached.
     pub(crate) fn after(point: Point, work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        if point.timeline.is_immediate {
+            return Self::ready(point.wait().and_then(|()| work()));
+        }
         let awaited = point.clone();
         let (pending, job) = Self::new(Policy::AnyThread, move || {
             awaited.wait().and_then(|()| work())

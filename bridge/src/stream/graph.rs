@@ -100,9 +100,12 @@ impl Stream {
             });
             let mut uses: SmallVec<[Use<'_>; 16]> =
                 touched.chain([Use::write(&graph.0.resource)]).collect();
+            let submission = self.submit(&mut uses)?;
+            if submission.may_wait_for_peers() {
+                submission.mark_earlier_work()?;
+            }
             // SAFETY: the submission holds everything that the commands touch.
-            self.submit(&mut uses)?
-                .queue(|native| unsafe { native.replay(&graph.0.commands) })
+            submission.queue(|native| unsafe { native.replay(&graph.0.commands) })
         })
     }
 }

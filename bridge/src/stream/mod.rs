@@ -67,6 +67,16 @@ impl Device {
 
     /// A new stream of this priority.
     pub fn stream_with_priority(&self, priority: Priority) -> Result<Stream> {
+        self.create_stream(priority, false)
+    }
+
+    /// A stream whose work the host does on the calling thread, before each call returns. That saves
+    /// two thread switches, and is for threads that may block. On a GPU it is an ordinary stream.
+    pub fn immediate_stream(&self) -> Result<Stream> {
+        self.create_stream(Priority::Normal, self.description().uses_host_memory)
+    }
+
+    fn create_stream(&self, priority: Priority, is_immediate: bool) -> Result<Stream> {
         let context = self.0.context;
         let priority = match priority {
             Priority::Low => ffi::Priority::Low,
@@ -75,11 +85,8 @@ impl Device {
         };
         during("creating a stream", || {
             context.check()?;
-            Ok(Stream::new(
-                self,
-                context.result(context.executor.create_stream(priority))?,
-                None,
-            ))
+            let native = context.result(context.executor.create_stream(priority, is_immediate))?;
+            Ok(Stream::new(self, native, is_immediate, None))
         })
     }
 
@@ -100,7 +107,7 @@ impl Device {
         if native.is_null() {
             bail!(Unsupported, "{self} has no native streams to wrap");
         }
-        Ok(Stream::new(self, native, Some(Box::new(owner))))
+        Ok(Stream::new(self, native, false, Some(Box::new(owner))))
     }
 }
 
@@ -108,11 +115,12 @@ impl Stream {
     fn new(
         device: &Device,
         native: UniquePtr<ffi::Stream>,
+        is_immediate: bool,
         owner: Option<Box<dyn Send + Sync>>,
     ) -> Self {
         Self(Arc::new(StreamInner {
             device: device.clone(),
-            timeline: Timeline::new(device.0.context, native, owner),
+            timeline: Timeline::new(device.0.context, native, is_immediate, owner),
             state: Mutex::default(),
             callbacks: OnceLock::new(),
         }))

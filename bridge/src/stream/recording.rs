@@ -25,7 +25,7 @@ pub(super) struct Recording {
 
 impl Recording {
     pub fn new(context: &'static Context) -> Result<Box<Self>> {
-        let eager = context.result(context.executor.create_stream(ffi::Priority::Normal))?;
+        let eager = context.result(context.executor.create_stream(ffi::Priority::Normal, false))?;
         Ok(Box::new(Self {
             context,
             touched: FxHashMap::default(),

@@ -13,7 +13,7 @@ use crate::device::DeviceState;
 use crate::error::{Result, bail};
 use crate::ffi;
 use crate::memory::allocator::fitting_sizes;
-use crate::order::{Access, Point, Timeline, Usage};
+use crate::order::{Access, Dependencies, Point, Timeline, Usage};
 use crate::resource::{Resource, Use};
 
 /// Guarded by the stream's lock.
@@ -25,6 +25,8 @@ pub(super) struct State {
     pub recording: Option<Box<Recording>>,
     /// The current submission's. It is here to keep a [`Submission`] small.
     workspace: Option<Resource>,
+    /// What this stream's work so far, and so all that it writes from now on, depends on.
+    depends_on: Dependencies,
 }
 
 /// A stream that is locked, and ordered after all that the work being queued conflicts with.
@@ -90,6 +92,11 @@ impl Stream {
         Resource::allocate(allocator, bytes, Some(&self.0.timeline))
     }
 
+    /// For a stream that serves one caller after another.
+    pub(crate) fn forget_dependencies(&self) {
+        self.0.state.lock().depends_on.clear();
+    }
+
     /// Fails if this stream is being captured.
     pub(crate) fn refuse_capture(&self, what: &str) -> Result<()> {
         refuse_capture(&self.0.timeline, what)
@@ -127,37 +134,52 @@ impl State {
                     .fold(Access::Read, |most, each| most.max(each.access));
                 locked.push((same[0].resource.usage.lock(), access));
             }
-            if self.order_after_conflicts(timeline, &locked)? {
+            let Some(obstacle) = self.order_after_conflicts(timeline, &locked)? else {
                 break;
-            }
+            };
             locked.clear();
-            std::thread::sleep(Duration::from_micros(20));
+            if timeline.is_immediate {
+                obstacle.wait()?;
+            } else {
+                std::thread::sleep(Duration::from_micros(20));
+            }
+        }
+        for (usage, _) in &locked {
+            self.depends_on.merge(&usage.depends_on);
         }
         for (usage, access) in &mut locked {
             usage.note(timeline, sequence, *access);
+            if *access == Access::Write {
+                usage.depends_on.merge(&self.depends_on);
+            }
         }
         Ok(())
     }
 
-    /// Returns false if another thread is still queueing conflicting work. Borrows rule that out,
-    /// except through a graph, a plugin's instance or the other half of a split view.
+    /// Returns a conflict that this thread must wait for, once it has let go of the locks: any, on
+    /// an immediate stream, and otherwise one that another thread is still queueing. Borrows rule
+    /// that out, except through a graph, a plugin's instance or the other half of a split view.
     #[inline]
     fn order_after_conflicts(
         &mut self,
         timeline: &Arc<Timeline>,
         locked: &[(MutexGuard<'_, Usage>, Access)],
-    ) -> Result<bool> {
+    ) -> Result<Option<Point>> {
         for (usage, access) in locked {
             for (other, sequence) in usage.conflicts(*access) {
                 if !Arc::ptr_eq(other, timeline) && !other.is_known_complete(sequence) {
-                    if other.submitted() < sequence {
-                        return Ok(false);
+                    if timeline.is_immediate || other.submitted() < sequence {
+                        return Ok(Some(Point {
+                            timeline: Arc::clone(other),
+                            sequence,
+                            depends_on: Dependencies::default(),
+                        }));
                     }
                     self.order_after(timeline, other, sequence)?;
                 }
             }
         }
-        Ok(true)
+        Ok(None)
     }
 
     fn order_after(&mut self, timeline: &Timeline, other: &Timeline, sequence: u64) -> Result<()> {
@@ -250,10 +272,9 @@ impl Submission<'_> {
 
     /// Adds new memory, which no other stream is using, to what this submission writes.
     pub fn adopt(&mut self, resource: &Arc<Resource>) {
-        resource
-            .usage
-            .lock()
-            .note(self.timeline, self.sequence, Access::Write);
+        let mut usage = resource.usage.lock();
+        usage.note(self.timeline, self.sequence, Access::Write);
+        usage.depends_on.merge(&self.state.depends_on);
         self.scratch.push(Arc::clone(resource));
     }
 
@@ -265,15 +286,44 @@ impl Submission<'_> {
             .map_or(Ok(()), |recording| recording.note(&[Use::write(resource)]))
     }
 
+    /// Adds a resource of this device to what this submission writes. Other submissions must claim
+    /// it no later than anything else of this one's, or the two could wait for each other.
+    pub fn claim(&mut self, resource: &Arc<Resource>) -> Result<()> {
+        let uses = &mut [Use::write(resource)];
+        match &mut self.state.recording {
+            Some(recording) => recording.note(uses),
+            None => self.state.claim(self.timeline, self.sequence, uses),
+        }
+    }
+
+    /// Whether this stream has touched anything that other PEs have a part in.
+    pub fn may_wait_for_peers(&self) -> bool {
+        !self.state.depends_on.is_empty()
+    }
+
+    /// Records an event before work that waits for another PE. Recorded later, an event for earlier
+    /// work would wait for that PE too, which may be waiting for whoever asked.
+    #[inline]
+    pub fn mark_earlier_work(&self) -> Result<()> {
+        let earlier = self.sequence - 1;
+        if self.is_capturing() || self.timeline.is_known_complete(earlier) {
+            return Ok(());
+        }
+        self.timeline.mark(earlier).map(drop)
+    }
+
     /// Ends the submission, and records an event right after it.
     pub fn finish(self) -> Point {
         let point = Point {
             timeline: Arc::clone(self.timeline),
             sequence: self.sequence,
+            depends_on: self.state.depends_on.clone(),
         };
         self.timeline.publish(self.sequence);
         // A failure here costs only precision: whoever waits tries again, or drains the stream.
-        let _ = self.timeline.mark(self.sequence);
+        if !self.timeline.is_immediate {
+            let _ = self.timeline.mark(self.sequence);
+        }
         point
     }
 }

@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "gpubridge/shmem/abi.h"
+
 #define GPUBRIDGE_ABI_MAJOR 1
 #define GPUBRIDGE_ABI_MINOR 0
 
@@ -47,7 +49,8 @@ enum gpubridge_error_kind {
   GPUBRIDGE_NOT_CAPTURABLE,
   GPUBRIDGE_PLUGIN,
   GPUBRIDGE_VENDOR,
-  GPUBRIDGE_DEVICE_FAULT
+  GPUBRIDGE_DEVICE_FAULT,
+  GPUBRIDGE_PEER_FAILURE
 };
 
 typedef struct gpubridge_error {
@@ -188,6 +191,11 @@ typedef struct gpubridge_api {
   /* Takes the task, also when it fails. */
   const gpubridge_error* (*enqueue)(gpubridge_call* call, gpubridge_host_task task);
   const gpubridge_error* (*vendor_handle)(gpubridge_call* call, const char* library, void** handle);
+  /* Both concern the world whose heap holds `symmetric`. */
+  const gpubridge_error* (*shmem_world)(gpubridge_call* call, const void* symmetric, int32_t* rank,
+                                        int32_t* size);
+  const gpubridge_error* (*shmem_submit)(gpubridge_call* call, const void* symmetric,
+                                         const gpubridge_shmem_request* request);
 } gpubridge_api;
 
 struct gpubridge_call {
@@ -200,9 +208,10 @@ struct gpubridge_call {
 /* ---- Plugins ---- */
 
 enum gpubridge_plugin_flags {
-  GPUBRIDGE_CONCURRENT = 1,    /* calls on one instance may overlap */
-  GPUBRIDGE_BLOCKING = 2,      /* the body may wait for the device */
-  GPUBRIDGE_DEFAULT_STREAM = 4 /* the body queues work on stream 0 */
+  GPUBRIDGE_CONCURRENT = 1,     /* calls on one instance may overlap */
+  GPUBRIDGE_BLOCKING = 2,       /* the body may wait for the device */
+  GPUBRIDGE_DEFAULT_STREAM = 4, /* the body queues work on stream 0 */
+  GPUBRIDGE_USES_SHMEM = 8      /* it needs a world on its device */
 };
 
 /* A function is a plugin whose `create` and `destroy` are null. Failures go to `api->fail`. */

@@ -15,6 +15,9 @@
 
 #include "gpubridge/detail/definition.h"
 
+// What every op of this file declares. A header that is included later may redefine it.
+#define GPUBRIDGE_FILE_FLAGS 0
+
 #define GPUBRIDGE_JOIN_AS_IS(left, right) left##right
 #define GPUBRIDGE_JOIN(left, right) GPUBRIDGE_JOIN_AS_IS(left, right)
 #define GPUBRIDGE_REGISTRATION                                                    \
@@ -24,6 +27,8 @@
 // Either may be followed by `.args(...)`, `.concurrent()`, `.blocking()` and
 // `.uses_default_stream()`.
 #define GPUBRIDGE_OP(name, ...) \
-  GPUBRIDGE_REGISTRATION = ::gpubridge::detail::define_function<__VA_ARGS__>(name, __FILE__)
+  GPUBRIDGE_REGISTRATION =      \
+      ::gpubridge::detail::define_function<__VA_ARGS__>(name, __FILE__).with(GPUBRIDGE_FILE_FLAGS)
 #define GPUBRIDGE_PLUGIN(name, ...) \
-  GPUBRIDGE_REGISTRATION = ::gpubridge::detail::define_class<__VA_ARGS__>(name, __FILE__)
+  GPUBRIDGE_REGISTRATION =          \
+      ::gpubridge::detail::define_class<__VA_ARGS__>(name, __FILE__).with(GPUBRIDGE_FILE_FLAGS)

@@ -100,8 +100,8 @@ struct Definition {
   // The body queues work on stream 0, which is then ordered with the caller's stream.
   Definition& uses_default_stream() { return with(GPUBRIDGE_DEFAULT_STREAM); }
 
-  Definition& with(gpubridge_plugin_flags flag) {
-    plugin.flags |= flag;
+  Definition& with(uint32_t flags) {
+    plugin.flags |= flags;
     return *this;
   }
 

@@ -1,0 +1,96 @@
+// The requests that a symmetric-memory provider leaves to us.
+//
+// Only kernels of one thread ever wait, so a waiting PE leaves a GPU free for those that share it.
+#include <gpubridge/op.h>
+
+#include <algorithm>
+
+#include "shmem/engine.h"
+
+namespace {
+
+using gpubridge::shmem::Engine;
+using gpubridge::shmem::Request;
+
+constexpr unsigned kThreads = 256;
+constexpr size_t kMaxBlocks = 2048;
+// What a thread loads at once.
+constexpr size_t kUnit = 16;
+
+__global__ void control_kernel(gpubridge_shmem_state* state, Request request) {
+  Engine(state).control(request);
+}
+
+// Calls `work(offset, bytes)` for this thread's units. The constant size lets the compiler keep a
+// whole unit in registers.
+template <class Work>
+__device__ __forceinline__ void for_own_units(size_t begin, size_t end, Work&& work) {
+  const size_t step = size_t{gridDim.x} * blockDim.x * kUnit;
+  size_t offset = begin + (size_t{blockIdx.x} * blockDim.x + threadIdx.x) * kUnit;
+  for (; offset + kUnit <= end; offset += step) work(offset, kUnit);
+  if (offset < end) work(offset, end - offset);
+}
+
+__global__ void move_kernel(gpubridge_shmem_state* state, Request request) {
+  const Engine engine(state);
+  if (engine.has_failed()) return;
+  for_own_units(0, request.bytes,
+                [&](size_t offset, size_t bytes) { engine.move(request, offset, bytes); });
+}
+
+template <class T>
+__global__ void reduce_kernel(gpubridge_shmem_state* state, Request request) {
+  const Engine engine(state);
+  if (engine.has_failed()) return;
+  size_t begin, end;
+  engine.share_of(request.bytes, begin, end);
+  for_own_units(begin, end, [&](size_t offset, size_t bytes) {
+    engine.reduce<kUnit / sizeof(T)>(static_cast<T*>(request.to) + offset / sizeof(T),
+                                     bytes / sizeof(T), request.operation);
+  });
+}
+
+void shmem(gpubridge::Context& ctx, uint64_t state_address, uint64_t request_address) {
+  auto* state = reinterpret_cast<gpubridge_shmem_state*>(state_address);
+  const Request& request = *reinterpret_cast<const Request*>(request_address);
+  const bool is_collective = gpubridge::shmem::moves_data_collectively(request);
+  const dim3 grid(static_cast<unsigned>(
+      std::min((request.bytes + kUnit * kThreads - 1) / (kUnit * kThreads), kMaxBlocks)));
+  const auto control = [&] { ctx.launch(control_kernel, dim3(1), dim3(1), state, request); };
+
+  if (is_collective) control();
+  if (request.kind == GPUBRIDGE_SHMEM_ALL_REDUCE) {
+    gpubridge::shmem::Reducible::visit(
+        static_cast<gpubridge::DType>(request.dtype), [&](auto* type) {
+          ctx.launch(reduce_kernel<std::remove_pointer_t<decltype(type)>>, grid, dim3(kThreads),
+                     state, request);
+        });
+  } else {
+    ctx.launch(move_kernel, grid, dim3(kThreads), state, request);
+  }
+  if (request.word || request.kind > GPUBRIDGE_SHMEM_GET) control();
+}
+
+GPUBRIDGE_OP("gpubridge.shmem", shmem);
+
+// A driver loads a kernel at its first launch, and may wait for running kernels to do so. One of
+// those could be another PE's, waiting for this launch. So all are loaded before any PE can wait.
+void load_shmem_kernels([[maybe_unused]] gpubridge::Context& ctx) {
+#if defined(GPUBRIDGE_CUDA)
+  const auto load = [](auto* kernel) {
+    cudaFuncAttributes attributes;
+    gpubridge::check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  };
+  load(control_kernel);
+  load(move_kernel);
+  for (int dtype = 0; dtype < GPUBRIDGE_DTYPE_COUNT; ++dtype) {
+    gpubridge::shmem::Reducible::visit(static_cast<gpubridge::DType>(dtype), [&](auto* type) {
+      load(reduce_kernel<std::remove_pointer_t<decltype(type)>>);
+    });
+  }
+#endif
+}
+
+GPUBRIDGE_OP("gpubridge.load_shmem_kernels", load_shmem_kernels);
+
+}  // namespace
