@@ -4,7 +4,11 @@ use std::env;
 
 use gpubridge_build::{Build, Error, Platform, Sdk};
 
-const BRIDGES: [&str; 2] = ["bridge/src/ffi.rs", "bridge/src/ffi/shmem.rs"];
+const BRIDGES: [&str; 3] = [
+    "bridge/src/ffi.rs",
+    "bridge/src/ffi/dnn.rs",
+    "bridge/src/ffi/shmem.rs",
+];
 
 fn main() -> Result<(), Error> {
     let mut platforms = vec![Platform::Host];

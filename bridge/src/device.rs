@@ -3,7 +3,6 @@ use std::fmt;
 
 use parking_lot::Mutex;
 
-use crate::blas::Plans;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, bail, during};
 use crate::ffi::{DeviceDescription, MemoryKind};
@@ -11,6 +10,7 @@ use crate::memory::allocator::{Allocator, MemoryStats};
 use crate::memory::staging::Staging;
 use crate::op::Services;
 use crate::platform::Platform;
+use crate::{blas, dnn};
 
 /// A GPU or the CPU, with its context and its allocator.
 ///
@@ -31,7 +31,8 @@ pub(crate) struct DeviceState {
     pub memory: Allocator,
     pub pinned: Allocator,
     pub staging: Staging,
-    pub plans: Plans,
+    pub blas: blas::Plans,
+    pub dnn: dnn::Plans,
     pub services: Services,
     /// The ordinals of the devices that peer access has been tried with, and the answers.
     peers: Mutex<Vec<(u32, bool)>>,
@@ -96,7 +97,8 @@ impl Device {
             memory: Allocator::new(context, MemoryKind::Device),
             pinned: Allocator::new(context, MemoryKind::Pinned),
             staging: Staging::default(),
-            plans: Plans::default(),
+            blas: blas::Plans::default(),
+            dnn: dnn::Plans::default(),
             services: Services::default(),
             peers: Mutex::default(),
         })));

@@ -1,5 +1,6 @@
 //! The cxx bridge. The C++ headers named below document each function and what it expects.
 
+pub mod dnn;
 pub mod shmem;
 
 use crate::host::{
@@ -69,7 +70,7 @@ mod bridge {
     }
 
     /// All that a plan depends on. Arrays are of A, B and C, in elements.
-    #[derive(Clone, Copy, Hash, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
     struct GemmProblem {
         m: usize,
         n: usize,
@@ -186,6 +187,7 @@ mod bridge {
         include!("core/plugins.h");
 
         type Blas;
+        fn version(self: &Blas) -> String;
         fn plan(
             self: &Blas,
             problem: &GemmProblem,

@@ -45,6 +45,7 @@ mod context;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;
 mod device;
+pub mod dnn;
 mod element;
 mod error;
 mod ffi;
@@ -63,6 +64,7 @@ mod shared_object;
 pub mod shmem;
 mod stream;
 mod tensor;
+mod tuning;
 mod workers;
 
 pub use half::{bf16, f16};

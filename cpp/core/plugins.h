@@ -29,6 +29,9 @@ class Blas : public Plugin {
  public:
   static constexpr const char* kKind = "blas";
 
+  // All that the order of its algorithms depends on, besides the device.
+  virtual rust::String version() const = 0;
+
   // The problem is not empty. Returns null if there is no algorithm for it, in which case Rust asks
   // again with less of the epilogue.
   virtual std::unique_ptr<GemmPlan> plan(const GemmProblem& problem,

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/dnn.h"
 #include "core/shmem.h"
 #include "gpubridge/bridge/src/ffi.rs.h"
 
@@ -107,6 +108,10 @@ LoadedLibrary probe_library(rust::Str platform, rust::Str name) {
 
 std::unique_ptr<Blas> create_blas(rust::Str platform, const Executor& executor) {
   return create<Blas>(platform, Blas::kKind, executor);
+}
+
+std::unique_ptr<Dnn> create_dnn(rust::Str platform, const Executor& executor) {
+  return create<Dnn>(platform, Dnn::kKind, executor);
 }
 
 std::unique_ptr<ShmemProvider> create_shmem_provider(rust::Str platform, rust::Str name,

@@ -180,6 +180,8 @@ class Blas final : public core::Blas {
   explicit Blas(const core::Executor& executor)
       : executor_(executor), handle_(cublas_lt_handle(executor)) {}
 
+  rust::String version() const override { return "cuBLASLt " + cublas_lt().library.version(); }
+
   std::unique_ptr<core::GemmPlan> plan(const core::GemmProblem& problem,
                                        size_t max_algorithms) const override {
     // cuBLASLt's GELU is the tanh approximation, and it counts a batch in 32 bits.

@@ -28,6 +28,8 @@ class Blas final : public core::Blas {
  public:
   explicit Blas(const core::Executor&) {}
 
+  rust::String version() const override { return "host"; }
+
   std::unique_ptr<core::GemmPlan> plan(const core::GemmProblem& problem, size_t) const override {
     return std::make_unique<GemmPlan>(problem);
   }

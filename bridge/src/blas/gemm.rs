@@ -4,6 +4,7 @@ use crate::abi;
 use crate::element::DType;
 use crate::error::{Result, bail};
 use crate::ffi::{GemmOperands, GemmProblem};
+use crate::tuning::common_alignment;
 
 /// What is applied to each element of a product, after the bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -151,7 +152,8 @@ impl Gemm {
     /// Times the library's algorithms the first time that this product is seen, and keeps the best.
     ///
     /// That call blocks, needs room for a second C, and cannot be captured. Later calls of the same
-    /// product on the device use the winner, with or without this option.
+    /// product on the device use the winner, with or without this option. It is also kept
+    /// in the user's cache folder, or `GPUBRIDGE_CACHE_DIR`, for later processes that ask to tune.
     pub const fn autotune(self, autotune: bool) -> Self {
         Self { autotune, ..self }
     }
@@ -259,12 +261,7 @@ impl Gemm {
             bail!(InvalidArgument, "the bias has {len} elements, but n is {n}");
         }
         let bias_address = bias.map_or(0, |bias| bias.address);
-        // Few classes, so that views at many offsets do not each need a plan.
-        let alignment =
-            match 1 << (a.address | b.address | c.address | bias_address | 256).trailing_zeros() {
-                256 => 256,
-                alignment => 16.min(alignment),
-            };
+        let alignment = common_alignment(&[a.address, b.address, c.address, bias_address]);
         let problem = GemmProblem {
             m,
             n,

@@ -2,7 +2,6 @@
 
 mod gemm;
 mod plan;
-mod tune;
 
 pub(crate) use gemm::Matrix;
 pub use gemm::{Activation, Gemm};

@@ -3,41 +3,30 @@
 use std::sync::{Arc, OnceLock};
 
 use cxx::UniquePtr;
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
 
 use super::gemm::{Activation, Product};
 use crate::abi::Value;
 use crate::context::Context;
+use crate::element::DType;
 use crate::error::{Result, bail};
 use crate::ffi::{self, GemmOperands, GemmProblem};
 use crate::op::Builtin;
 use crate::stream::Submission;
+use crate::tuning::{Chosen, MAX_CANDIDATES, PlanCache};
 
-/// A service whose shapes never repeat must not grow without bound.
-const MAX_UNTUNED_PLANS: usize = 4096;
-const MAX_TUNING_CANDIDATES: usize = 16;
 const IDENTITY: u8 = Activation::Identity as u8;
 
 /// A device's BLAS plugin and plans.
 #[derive(Default)]
 pub(crate) struct Plans {
     plugin: OnceLock<UniquePtr<ffi::Blas>>,
-    cache: RwLock<Cache>,
+    cache: PlanCache<GemmProblem, Plan>,
 }
 
-#[derive(Default)]
-struct Cache {
-    plans: FxHashMap<GemmProblem, Arc<Plan>>,
-    added_since_clearing: usize,
-}
-
-pub(super) struct Plan {
-    pub native: UniquePtr<ffi::GemmPlan>,
+struct Plan {
+    native: UniquePtr<ffi::GemmPlan>,
     /// The part of the problem that `native` does.
     fused: GemmProblem,
-    pub algorithm: usize,
-    is_tuned: bool,
 }
 
 impl Plans {
@@ -72,12 +61,7 @@ impl Plans {
         ] {
             let native = context.result(self.plugin(context)?.plan(&fused, max_algorithms))?;
             if !native.is_null() {
-                return Ok(Plan {
-                    native,
-                    fused,
-                    algorithm: 0,
-                    is_tuned: false,
-                });
+                return Ok(Plan { native, fused });
             }
         }
         let GemmProblem { m, n, k, batch, .. } = problem;
@@ -86,23 +70,6 @@ impl Plans {
             "{}'s BLAS has no algorithm for m = {m}, n = {n}, k = {k}, batch = {batch}",
             context.name
         )
-    }
-
-    fn insert(&self, problem: GemmProblem, plan: Plan) -> Arc<Plan> {
-        let (plan, mut cache) = (Arc::new(plan), self.cache.write());
-        cache.added_since_clearing += 1;
-        if cache.added_since_clearing > MAX_UNTUNED_PLANS {
-            cache.plans.retain(|_, plan| plan.is_tuned);
-            cache.added_since_clearing = 0;
-        }
-        let entry = cache
-            .plans
-            .entry(problem)
-            .or_insert_with(|| Arc::clone(&plan));
-        if plan.is_tuned {
-            *entry = plan;
-        }
-        Arc::clone(entry)
     }
 }
 
@@ -125,8 +92,9 @@ impl Submission<'_> {
             if problem.k == 0 || operands.alpha == 0.0 {
                 return self.epilogue(product, operands.beta, problem.has_bias);
             }
-            let plan = self.plan(product)?;
-            self.run_plan(&plan, plan.algorithm, operands)?;
+            let chosen = self.plan(product)?;
+            let plan = &chosen.plan;
+            self.run_plan(plan, chosen.algorithm, operands)?;
             let is_bias_left = problem.has_bias && !plan.fused.has_bias;
             if is_bias_left || plan.fused.activation != problem.activation {
                 self.epilogue(product, 1.0, is_bias_left)?;
@@ -135,32 +103,47 @@ impl Submission<'_> {
         Ok(())
     }
 
-    unsafe fn plan(&mut self, product: &Product) -> Result<Arc<Plan>> {
-        let (plans, problem) = (&self.device.plans, &product.problem);
-        let cached = plans.cache.read().plans.get(problem).cloned();
-        if let Some(plan) = cached.filter(|plan| plan.is_tuned || !product.autotune) {
-            return Ok(plan);
+    unsafe fn plan(&mut self, product: &Product) -> Result<Arc<Chosen<Plan>>> {
+        let (plans, context, problem) = (&self.device.blas, self.context(), &product.problem);
+        if let Some(chosen) = plans.cache.get(problem, product.autotune) {
+            return Ok(chosen);
         }
         if !product.autotune {
-            return Ok(plans.insert(*problem, plans.create(self.context(), problem, 1)?));
+            return Ok(plans
+                .cache
+                .insert(*problem, plans.create(context, problem, 1)?, None));
         }
-        self.refuse_capture("the tuning of a product")?;
-        let plan = plans.create(self.context(), problem, MAX_TUNING_CANDIDATES)?;
-        // SAFETY: as `gemm`'s caller vouches.
-        let algorithm = unsafe { self.fastest_algorithm(&plan, product) }?;
-        Ok(plans.insert(
-            *problem,
-            Plan {
-                algorithm,
-                is_tuned: true,
-                ..plan
+        let plan = plans.create(context, problem, MAX_CANDIDATES)?;
+        let (library, count) = (
+            plans.plugin(context)?.version(),
+            plan.native.algorithm_count(),
+        );
+        let bytes = product.c_extent * DType::ALL[usize::from(problem.dtype)].size();
+        let best = self.best_algorithm(
+            &library,
+            problem,
+            count,
+            bytes,
+            |submission, algorithm, c| {
+                // SAFETY: as `gemm`'s caller vouches, and the new C is as large as the old.
+                unsafe {
+                    submission.run_plan(
+                        &plan,
+                        algorithm,
+                        &GemmOperands {
+                            c,
+                            ..product.operands
+                        },
+                    )
+                }
             },
-        ))
+        )?;
+        Ok(plans.cache.insert(*problem, plan, Some(best)))
     }
 
     /// # Safety
     /// `algorithm` is one of the plan's, and this submission holds operands that suit it.
-    pub(super) unsafe fn run_plan(
+    unsafe fn run_plan(
         &mut self,
         plan: &Plan,
         algorithm: usize,

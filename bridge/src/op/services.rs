@@ -19,9 +19,26 @@ pub(crate) enum Builtin {
     GemmEpilogue,
     Shmem,
     LoadShmemKernels,
+    Attention,
+    ChannelsLast,
+    Convolution,
+    Norm,
+    Pool,
+    Softmax,
 }
 
-const BUILTIN_NAMES: [&str; 4] = ["fill64", "gemm_epilogue", "shmem", "load_shmem_kernels"];
+const BUILTIN_NAMES: [&str; 10] = [
+    "fill64",
+    "gemm_epilogue",
+    "shmem",
+    "load_shmem_kernels",
+    "attention",
+    "channels_last",
+    "convolution",
+    "norm",
+    "pool",
+    "softmax",
+];
 
 #[derive(Default)]
 pub(crate) struct Services {

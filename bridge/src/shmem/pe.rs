@@ -14,7 +14,7 @@ use crate::element::DType;
 use crate::error::{Result, bail};
 use crate::op::Builtin;
 use crate::order::Health;
-use crate::resource::Resource;
+use crate::resource::{Resource, Use};
 use crate::stream::Submission;
 
 /// The part of a world that ops can find.
@@ -160,7 +160,7 @@ impl Pe {
     ) -> Result<()> {
         self.check(&mut request)?;
         if request.kind >= abi::BARRIER {
-            submission.claim(&self.control)?;
+            submission.claim(Use::write(&self.control))?;
         }
         // SAFETY: as the caller vouches.
         unsafe { self.queue(submission, &request) }

@@ -280,16 +280,17 @@ impl Submission<'_> {
 
     /// Makes the graph, if one is being captured, keep and write `resource`.
     pub fn retain_in_graph(&mut self, resource: &Arc<Resource>) -> Result<()> {
-        self.state
-            .recording
-            .as_mut()
-            .map_or(Ok(()), |recording| recording.note(&[Use::write(resource)]))
+        if self.is_capturing() {
+            self.claim(Use::write(resource))
+        } else {
+            Ok(())
+        }
     }
 
-    /// Adds a resource of this device to what this submission writes. Other submissions must claim
+    /// Adds a resource of this device to what this submission uses. Other submissions must claim
     /// it no later than anything else of this one's, or the two could wait for each other.
-    pub fn claim(&mut self, resource: &Arc<Resource>) -> Result<()> {
-        let uses = &mut [Use::write(resource)];
+    pub fn claim(&mut self, added: Use<'_>) -> Result<()> {
+        let uses = &mut [added];
         match &mut self.state.recording {
             Some(recording) => recording.note(uses),
             None => self.state.claim(self.timeline, self.sequence, uses),

@@ -1,0 +1,28 @@
+//! Layers of neural networks: convolution, pooling, softmax, norms and attention.
+//!
+//! On CUDA these run on cuDNN (with the `cudnn` feature) and on the library's own kernels; on the
+//! host, on vectorised, threaded Rust. f16 and bf16 are computed in f32 and rounded once. All are
+//! methods of [`Stream`](crate::Stream), and can be captured in a graph.
+
+mod attention;
+mod convolution;
+mod images;
+mod linear;
+mod plan;
+mod rows;
+
+pub use attention::{Attention, Sequences};
+pub use convolution::{Conv, Convolution};
+pub use images::{Images, Layout, Pool, Window};
+pub use linear::Linear;
+pub(crate) use plan::Plans;
+pub use rows::{Norm, Residual};
+
+pub use crate::blas::Activation;
+
+/// The types that layers compute in.
+pub trait Float: crate::blas::Float {}
+
+impl Float for half::f16 {}
+impl Float for half::bf16 {}
+impl Float for f32 {}

@@ -1,0 +1,76 @@
+//! The winners of past tuning. docs/inference.md describes the file.
+//!
+//! It is only ever a shortcut. What cannot be read or understood is tuned again, and what cannot be
+//! written is tuned again by the next process.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+const HEADER: &str = "gpubridge tuning 1";
+/// At about 500 bytes each. A full file starts again, which also clears out stale entries.
+const MAX_ENTRIES: usize = 8192;
+
+pub struct TuningFile(Option<PathBuf>);
+
+impl TuningFile {
+    pub fn from_env() -> Self {
+        let folder = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
+        let users = || folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = folder("GPUBRIDGE_CACHE_DIR").or_else(|| Some(users()?.join("gpubridge")));
+        Self(folder.map(|folder| folder.join("tuning-1.txt")))
+    }
+
+    fn entries(&self) -> BTreeMap<String, usize> {
+        let bytes = self
+            .0
+            .as_ref()
+            .and_then(|path| fs::read(path).ok())
+            .unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.lines();
+        if lines.next() != Some(HEADER) {
+            return BTreeMap::new();
+        }
+        // The key comes last, so a line that was cut off matches nothing.
+        let entry = |line: &str| {
+            line.split_once(' ')
+                .and_then(|(algorithm, key)| Some((key.to_owned(), algorithm.parse().ok()?)))
+        };
+        lines.filter_map(entry).collect()
+    }
+
+    pub fn recall(&self, key: &str) -> Option<usize> {
+        self.entries().remove(key)
+    }
+
+    pub fn remember(&self, key: &str, algorithm: usize) {
+        if let Some(path) = &self.0 {
+            let _ = self.write(path, key, algorithm);
+        }
+    }
+
+    fn write(&self, path: &Path, key: &str, algorithm: usize) -> io::Result<()> {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        // Writers take turns, so that none loses another's entry. Readers see a whole file always.
+        let turn = fs::File::create(path.with_extension("lock"))?;
+        turn.lock()?;
+        let mut entries = self.entries();
+        if entries.len() >= MAX_ENTRIES {
+            entries.clear();
+        }
+        entries.insert(key.into(), algorithm);
+        let mut text = format!("{HEADER}\n").into_bytes();
+        entries
+            .iter()
+            .try_for_each(|(key, algorithm)| writeln!(text, "{algorithm} {key}"))?;
+        let draft = path.with_extension("new");
+        fs::write(&draft, text)?;
+        fs::rename(draft, path)
+    }
+}
