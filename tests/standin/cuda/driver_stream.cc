@@ -152,6 +152,11 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
+CUresult cuModuleGetGlobal(CUdeviceptr*, size_t*, CUmodule, const char*) {
+  return driver_call(__func__,
+                     [] { require(false, Error::kNotFound, "variables are not modelled"); });
+}
+
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   return driver_call(__func__, [&] {
     function_at(raw(function));
