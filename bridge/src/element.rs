@@ -24,7 +24,7 @@ macro_rules! elements {
         #[non_exhaustive]
         #[repr(u8)]
         pub enum DType {
-            $(#[doc = concat!("[`", stringify!($element), "`](type@", stringify!($element), ")")] $variant,)+
+            $(#[doc = concat!("`", stringify!($element), "`")] $variant,)+
         }
 
         impl DType {

@@ -4,7 +4,8 @@ pub mod dnn;
 pub mod shmem;
 
 use crate::host::{
-    host_copy, host_fill, host_gemm, host_gemm_variants, host_parallel_for, host_settings,
+    host_copy, host_fill, host_gemm, host_gemm_variants, host_memory, host_parallel_for,
+    host_settings,
 };
 use crate::library_path::library_folders;
 use crate::shared_object::{SharedObject, load_shared_object};
@@ -58,6 +59,11 @@ mod bridge {
     struct LoadedLibrary {
         path: String,
         version: String,
+    }
+
+    struct HostMemory {
+        total: usize,
+        available: usize,
     }
 
     struct HostSettings {
@@ -260,6 +266,7 @@ mod bridge {
         fn symbol(self: &SharedObject, name: &str) -> usize;
 
         fn host_settings() -> Result<HostSettings>;
+        fn host_memory() -> HostMemory;
         unsafe fn host_parallel_for(count: usize, body: usize, data: usize);
         unsafe fn host_copy(to: usize, from: usize, bytes: usize);
         unsafe fn host_fill(to: usize, pattern: u32, width: usize, count: usize);

@@ -6,7 +6,7 @@ use std::{env, ptr, slice};
 use gpubridge_host_math as math;
 
 use crate::DType;
-use crate::ffi::{GemmOperands, GemmProblem, HostSettings};
+use crate::ffi::{GemmOperands, GemmProblem, HostMemory, HostSettings};
 
 pub fn host_settings() -> Result<HostSettings, String> {
     const DEVICES: RangeInclusive<u32> = 1..=64;
@@ -21,6 +21,21 @@ pub fn host_settings() -> Result<HostSettings, String> {
         threads: math::threads() as u32,
         architecture: env::consts::ARCH.into(),
     })
+}
+
+/// Within a container's limit. The page cache counts as available, since the kernel gives it up.
+pub fn host_memory() -> HostMemory {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let (mut total, mut available) = (system.total_memory(), system.available_memory());
+    if let Some(limits) = system.cgroup_limits() {
+        total = total.min(limits.total_memory);
+        available = available.min(total.saturating_sub(limits.rss));
+    }
+    HostMemory {
+        total: total as usize,
+        available: available as usize,
+    }
 }
 
 fn setting(

@@ -32,10 +32,10 @@ pub struct VendorLibrary {
     pub status: Result<(PathBuf, String)>,
 }
 
-/// The platforms that a Cargo feature of the same name adds.
-const OPTIONAL: [&str; 1] = ["cuda"];
-
 impl Platform {
+    /// The platforms that a Cargo feature of the same name adds, whether or not it is on.
+    pub const OPTIONAL: &[&str] = &["cuda"];
+
     /// The platforms that are built in, GPUs first.
     pub fn all() -> Vec<Self> {
         let mut all: Vec<Self> = ffi::platforms()
@@ -60,7 +60,7 @@ impl Platform {
             return Ok(platform.clone());
         }
         let built = all.iter().map(Self::name).collect::<Vec<_>>().join(", ");
-        if OPTIONAL.contains(&name) {
+        if Self::OPTIONAL.contains(&name) {
             bail!(
                 NotFound,
                 "the platform `{name}` is not built in (this program has: {built}); turn on gpubridge's `{name}` feature"

@@ -1,6 +1,5 @@
 // The CPU as a device: asynchronous streams on threads, over ordinary memory.
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 
 #include <cstdlib>
 
@@ -18,12 +17,6 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 void parallel_for(size_t count, void (*body)(void*, size_t), void* data) {
   core::host_parallel_for(count, reinterpret_cast<size_t>(body), reinterpret_cast<size_t>(data));
-}
-
-struct sysinfo system_memory() {
-  struct sysinfo info{};
-  sysinfo(&info);
-  return info;
 }
 
 class Executor final : public core::Executor {
@@ -67,10 +60,7 @@ class Executor final : public core::Executor {
     }
   }
 
-  size_t free_memory() const override {
-    const auto info = system_memory();
-    return size_t{info.freeram} * info.mem_unit;
-  }
+  size_t free_memory() const override { return core::host_memory().available; }
 
   bool enable_peer_access(const core::Executor&) const override { return true; }
 
@@ -85,11 +75,11 @@ class Platform final : public core::Platform {
 
   core::DeviceDescription describe(uint32_t) const override {
     const core::HostSettings settings = core::host_settings();
-    const auto memory = system_memory();
+
     core::DeviceDescription description{};
     description.name = "CPU";
     description.architecture = settings.architecture;
-    description.total_memory = size_t{memory.totalram} * memory.mem_unit;
+    description.total_memory = core::host_memory().total;
     description.processors = settings.threads;
     description.warp_size = settings.warp_size;
     // An H100's limits, so that a launch that passes here passes there.

@@ -1,12 +1,15 @@
 //! Picks the fastest of a plan's algorithms by timing them all.
 
 use std::fmt::Debug;
+use std::time::{Duration, Instant};
 
 use super::file::TuningFile;
 use crate::error::{ErrorKind, Result};
 use crate::stream::Submission;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 4;
+/// No sample starts after this long. The likeliest algorithms have had theirs.
+const BUDGET: Duration = Duration::from_secs(1);
 /// Short work is repeated for about this long, to rise above the timer's resolution.
 const SECONDS_PER_SAMPLE: f64 = 5e-4;
 const MAX_REPEATS: f64 = 50.0;
@@ -66,12 +69,14 @@ impl Submission<'_> {
             }
             seconds => seconds.map(|seconds| seconds / f64::from(repeats)),
         };
-        // The first run of each loads its code.
-        (0..count).try_for_each(|algorithm| time(algorithm, 1).map(drop))?;
-        let repeats = (SECONDS_PER_SAMPLE / time(0, 1)?).clamp(1.0, MAX_REPEATS) as u32;
+        let start = Instant::now();
         let mut best = vec![f64::INFINITY; count];
-        // In turns, so that a clock that drifts favours none.
+        // In turns, so that a clock that drifts favours none. The first round also loads the code.
         for algorithm in (0..count).cycle().take(ROUNDS * count) {
+            if start.elapsed() > BUDGET && best[0].is_finite() {
+                break;
+            }
+            let repeats = (SECONDS_PER_SAMPLE / best[0]).clamp(1.0, MAX_REPEATS) as u32;
             best[algorithm] = best[algorithm].min(time(algorithm, repeats)?);
         }
         best[0] /= MARGIN;

@@ -7,9 +7,6 @@ use gpubridge::{
 };
 use serde::Serialize;
 
-/// The platforms that a Cargo feature adds.
-const OPTIONAL_PLATFORMS: [&str; 1] = ["cuda"];
-
 #[derive(Serialize)]
 pub struct Findings {
     pub version: &'static str,
@@ -82,7 +79,7 @@ pub struct PluginLibrary {
 impl Findings {
     pub fn gather(plugin_libraries: &[impl AsRef<Path>]) -> Self {
         let built = Platform::all().into_iter().map(PlatformFindings::examine);
-        let missing = OPTIONAL_PLATFORMS.into_iter().filter_map(|name| {
+        let missing = Platform::OPTIONAL.iter().copied().filter_map(|name| {
             let problem = Platform::named(name).err()?;
             Some(PlatformFindings::not_built_in(name, &problem))
         });
