@@ -41,12 +41,15 @@ class Result:
 
 def read_tests(result: Result, output: str, _: Path) -> None:
     tests = re.findall(
-        r"^test (?:\[.*?\] +)?(\S+) +\.\.\. (ok|FAILED|ignored)$", output, re.MULTILINE
+        r"^test +(?:\[.*?\] +)?(\S+) +\.\.\. (ok|FAILED|ignored)$", output, re.MULTILINE
     )
     verdicts = [verdict for _, verdict in tests]
     result.passed, result.failed, result.skipped = map(verdicts.count, ("ok", "FAILED", "ignored"))
     result.notes += [f"failed: {name}" for name, verdict in tests if verdict == "FAILED"]
     result.data = dict(tests)
+    # Single lines are counted because a hang leaves no total, but none may be missed.
+    if not re.search(rf"^running {len(tests)} tests?$", output, re.MULTILINE):
+        raise ValueError("some tests have no verdict")
 
 
 def read_totals(result: Result, output: str, _: Path) -> None:
