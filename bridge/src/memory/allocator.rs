@@ -97,14 +97,19 @@ impl Allocator {
         if let Some(block) = self.reuse(bytes, stream) {
             return Ok(block);
         }
-        self.grow(rounded(bytes)).or_else(|error| {
-            if error.kind() != ErrorKind::OutOfMemory {
-                return Err(error);
+        // More than once, since other threads may refill the cache between a trim and the retry.
+        const RETRIES: usize = 4;
+        let mut outcome = self.grow(rounded(bytes));
+        for retry in 0..RETRIES {
+            let is_short = matches!(&outcome, Err(error) if error.kind() == ErrorKind::OutOfMemory);
+            let stats = self.stats();
+            if !is_short || retry > 0 && stats.reserved == stats.in_use {
+                break;
             }
             self.trim(0)?;
-            self.grow(rounded(bytes))
-                .map_err(|error| self.with_figures(bytes, error))
-        })
+            outcome = self.grow(rounded(bytes));
+        }
+        outcome.map_err(|error| self.with_figures(bytes, error))
     }
 
     fn reuse(&self, bytes: usize, stream: Option<&Timeline>) -> Option<Block> {
