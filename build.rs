@@ -52,6 +52,7 @@ fn main() -> Result<(), Error> {
             "host",
             [
                 "blas",
+                "dnn",
                 "module",
                 "platform",
                 "queue",

@@ -1,5 +1,7 @@
 //! The half of the host platform that is written in Rust. Its C++ streams call these.
 
+pub mod dnn;
+
 use std::ops::{Range, RangeInclusive};
 use std::{env, ptr, slice};
 
@@ -7,6 +9,12 @@ use gpubridge_host_math as math;
 
 use crate::DType;
 use crate::ffi::{GemmOperands, GemmProblem, HostMemory, HostSettings};
+
+/// By the number that a problem gives.
+const ACTIVATIONS: [math::Activation; 4] = {
+    use math::Activation::{Gelu, GeluTanh, Identity, Relu};
+    [Identity, Relu, Gelu, GeluTanh]
+};
 
 pub fn host_settings() -> Result<HostSettings, String> {
     const DEVICES: RangeInclusive<u32> = 1..=64;
@@ -112,7 +120,6 @@ pub unsafe fn host_fill(to: usize, pattern: u32, width: usize, count: usize) {
 }
 
 fn describe(problem: &GemmProblem, alpha: f64, beta: f64) -> math::Gemm {
-    use math::Activation::{Gelu, GeluTanh, Identity, Relu};
     let &GemmProblem {
         m,
         n,
@@ -130,7 +137,7 @@ fn describe(problem: &GemmProblem, alpha: f64, beta: f64) -> math::Gemm {
         DType::F32 => math::Scalar::F32,
         _ => math::Scalar::F64,
     };
-    let activation = [Identity, Relu, Gelu, GeluTanh][problem.activation as usize];
+    let activation = ACTIVATIONS[problem.activation as usize];
     math::Gemm {
         scalar,
         m,

@@ -68,7 +68,7 @@ fn gelu_tanh<T: Real>(x: T) -> T {
 
 /// `exp(x)` for `x <= 0`, flushed to zero where it would be subnormal.
 #[inline(always)]
-fn exp_negative<T: Real>(x: T) -> T {
+pub(crate) fn exp_negative<T: Real>(x: T) -> T {
     /// ln 2 = HIGH + LOW, where HIGH is exact in any precision.
     const HIGH: f64 = 0.693359375;
     const LOW: f64 = -2.1219444005469057e-4;

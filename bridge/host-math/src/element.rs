@@ -40,7 +40,14 @@ pub(crate) trait Element: bytemuck::Pod {
     fn as_real(matrix: Matrix<Self>) -> Option<Matrix<Self::Real>>;
 
     /// Converts exactly.
-    fn widen(from: &[Self], to: &mut [Self::Real]);
+    fn to_real(self) -> Self::Real;
+
+    #[inline(always)]
+    fn widen(from: &[Self], to: &mut [Self::Real]) {
+        for (to, from) in to.iter_mut().zip(from) {
+            *to = from.to_real();
+        }
+    }
 
     /// Rounds to nearest, ties to even.
     fn narrow(from: &[Self::Real], to: &mut [Self]);
@@ -87,8 +94,8 @@ macro_rules! real {
             }
 
             #[inline(always)]
-            fn widen(from: &[Self], to: &mut [Self]) {
-                to.copy_from_slice(from);
+            fn to_real(self) -> Self {
+                self
             }
 
             #[inline(always)]
@@ -112,10 +119,8 @@ macro_rules! half {
             }
 
             #[inline(always)]
-            fn widen(from: &[Self], to: &mut [f32]) {
-                for (to, from) in to.iter_mut().zip(from) {
-                    *to = $widen(u32::from(from.to_bits()));
-                }
+            fn to_real(self) -> f32 {
+                $widen(u32::from(self.to_bits()))
             }
 
             #[inline(always)]

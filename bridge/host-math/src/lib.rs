@@ -1,8 +1,11 @@
-//! The arithmetic of gpubridge's host platform: one compute pool, and matrix products on it.
+//! The arithmetic of gpubridge's host platform: one compute pool, and the matrix products and
+//! neural-network layers that run on it.
 //!
 //! Applications reach this through `gpubridge`, which validates every argument first.
 
 mod activation;
+mod buffer;
+pub mod dnn;
 mod element;
 mod gemm;
 mod matrix;

@@ -61,12 +61,18 @@ impl<T: Copy> Matrix<T> {
 
     pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         debug_assert!(rows.end <= self.rows && columns.end <= self.columns);
-        let first = rows.start * self.row_stride + columns.start * self.column_stride;
         Self {
+            start: self.at(rows.start, columns.start),
             rows: rows.len(),
             columns: columns.len(),
-            ..self.offset(first)
+            ..self
         }
+    }
+
+    #[inline(always)]
+    pub fn at(self, row: usize, column: usize) -> *mut T {
+        self.start
+            .wrapping_add(row * self.row_stride + column * self.column_stride)
     }
 
     pub fn has_contiguous_rows(self) -> bool {
@@ -204,4 +210,9 @@ pub(crate) fn spans(range: Range<usize>, length: usize) -> impl Iterator<Item = 
     range
         .step_by(length)
         .map(move |start| start..end.min(start + length))
+}
+
+/// The length, in whole granules, that cuts `length` most evenly into at most `parts`.
+pub(crate) fn cut(length: usize, parts: usize, granule: usize) -> usize {
+    length.div_ceil(parts).next_multiple_of(granule).min(length)
 }

@@ -5,6 +5,7 @@
 //! by the shape and layout that it is given; the sizes here steer it, and affect only speed.
 
 use super::Gemm;
+use crate::matrix::cut;
 use crate::{Scalar, threads};
 
 /// The width of the crate's widest kernel, and a multiple of all the others'.
@@ -174,11 +175,6 @@ impl Plan {
             parallel: threads > 1,
         }
     }
-}
-
-/// The length, in whole granules, that cuts `length` most evenly into at most `parts`.
-fn cut(length: usize, parts: usize, granule: usize) -> usize {
-    length.div_ceil(parts).next_multiple_of(granule).min(length)
 }
 
 /// The rows and columns of the tiles with which `threads` should finish soonest.

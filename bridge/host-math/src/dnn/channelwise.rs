@@ -1,0 +1,234 @@
+//! Windows that keep channels apart: pooling, and depthwise convolution.
+//!
+//! Each tap in turn is folded into a *line* of results, which lie together in one row of the output.
+//! Channels that come first are treated as so many images of one channel.
+
+use std::ops::Range;
+use std::ptr;
+
+use super::kernel::LANES;
+use super::output::Output;
+use super::window::overlap;
+use super::{Float, Images, Stored, Window, input, share};
+use crate::Activation;
+use crate::matrix::{Matrix, spans};
+use crate::simd::vectorised;
+
+/// The most results in a line, which stays in the first-level cache.
+const LINE: usize = 2048;
+
+/// Reduces each window of each channel to one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    /// The element type of the input and the output.
+    pub float: Float,
+    /// Whether it takes the mean, with padding as zeros. If not, it takes the greatest or NaN.
+    pub is_average: bool,
+    /// What each output covers.
+    pub window: Window,
+    /// The shapes of the input and the output.
+    pub images: Images,
+    /// Values in each pixel.
+    pub channels: usize,
+}
+
+/// Pools `x` into `y`.
+///
+/// # Safety
+///
+/// See [the module](super#safety).
+pub unsafe fn pool(pool: &Pool, x: *const u8, y: *mut u8) {
+    unsafe fn run<E: Stored>(pool: &Pool, x: *const u8, y: *mut u8) {
+        let layer = Layer::<E> {
+            window: pool.window,
+            images: pool.images,
+            channels: pool.channels,
+            fold: if pool.is_average {
+                Fold::Mean
+            } else {
+                Fold::Max
+            },
+        };
+        // SAFETY: the promise of `pool`'s caller.
+        unsafe { layer.run(x, ptr::null(), Activation::Identity, y) }
+    }
+    // SAFETY: the caller's promise, with the element type that `pool` names.
+    unsafe { with_element!(pool.float, run(pool, x, y)) }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Fold<'a, E> {
+    Max,
+    Mean,
+    Weighted {
+        /// A row of channels for each tap.
+        weights: &'a [f32],
+        bias: Option<&'a [E]>,
+    },
+}
+
+pub(super) struct Layer<'a, E> {
+    pub window: Window,
+    pub images: Images,
+    pub channels: usize,
+    pub fold: Fold<'a, E>,
+}
+
+/// Part of one row of one output image.
+struct Line<'a, E> {
+    /// The input image, from the line's first channel on.
+    image: &'a [E],
+    row: usize,
+    pixels: Range<usize>,
+    channels: Range<usize>,
+}
+
+impl<E: Stored> Layer<'_, E> {
+    /// The elements from one pixel to the next.
+    fn pixel_stride(&self) -> usize {
+        if self.images.is_channels_last {
+            self.channels
+        } else {
+            1
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See [the module](super#safety). `residual` is shaped as `y`, or null.
+    pub unsafe fn run(
+        &self,
+        x: *const u8,
+        residual: *const u8,
+        activation: Activation,
+        y: *mut u8,
+    ) {
+        let Self { window, images, .. } = self;
+        let ([height, width], depth) = (images.output, self.pixel_stride());
+        let planes = self.channels / depth;
+        let (count, image_length) = (images.batch * planes, images.input_pixels() * depth);
+        // SAFETY: the caller's promise.
+        let x = unsafe { input::<E>(x, count * image_length) };
+        let y = Matrix::row_major(y.cast::<E>(), count * height, width * depth, width * depth);
+        let output = Output::new(y, residual, activation);
+        let reach: Vec<_> = (0..window.size[1])
+            .map(|tap| window.outputs_inside(1, tap, images.input[1]))
+            .collect();
+
+        let cost = window.taps() * (y.columns / LANES + 4);
+        share(y.rows, cost, &|rows, [results, ..]| {
+            let results = results.reserve::<f32>(LINE);
+            for index in rows {
+                let (image, row) = (index / height, index % height);
+                for pixels in spans(0..width, (LINE / depth).max(1)) {
+                    for part in spans(0..depth, LINE) {
+                        let first = image % planes + part.start;
+                        let line = Line {
+                            image: &x[image * image_length + part.start..],
+                            row,
+                            pixels: pixels.clone(),
+                            channels: first..first + part.len(),
+                        };
+                        let (start, length) =
+                            (pixels.start * depth + part.start, pixels.len() * part.len());
+                        let results = &mut results[..length];
+                        self.compute(&line, &reach, results);
+                        let output =
+                            output.part(|y| y.block(index..index + 1, start..start + length));
+                        // SAFETY: the caller's promise, and each line has its own part of `y`.
+                        unsafe { output.store(results, length) };
+                    }
+                }
+            }
+        });
+    }
+
+    /// `reach` has, for each tap across, the pixels for which it is not in the padding.
+    fn compute(&self, line: &Line<E>, reach: &[Range<usize>], results: &mut [f32]) {
+        // Pooling has no weights, and ignores these.
+        let unweighted = |_| &[0.0; LINE][..line.channels.len()];
+        vectorised(
+            #[inline(always)]
+            || match self.fold {
+                Fold::Max => {
+                    results.fill(f32::NEG_INFINITY);
+                    let greater = |max, x: f32, _| if x > max || x.is_nan() { x } else { max };
+                    self.fold_taps(line, reach, results, unweighted, greater);
+                }
+                Fold::Mean => {
+                    results.fill(0.0);
+                    self.fold_taps(line, reach, results, unweighted, |sum, x, _| sum + x);
+                    let taps = self.window.taps() as f32;
+                    results.iter_mut().for_each(|sum| *sum /= taps);
+                }
+                Fold::Weighted { weights, bias } => {
+                    match bias.map(|bias| &bias[line.channels.clone()]) {
+                        None => results.fill(0.0),
+                        Some([bias]) => results.fill(bias.to_real()),
+                        Some(bias) => {
+                            for pixel in results.chunks_exact_mut(bias.len()) {
+                                E::widen(bias, pixel);
+                            }
+                        }
+                    }
+                    let weights = |tap| &weights[tap * self.channels..][line.channels.clone()];
+                    self.fold_taps(line, reach, results, weights, |sum, x, weight| {
+                        x.mul_add(weight, sum)
+                    });
+                }
+            },
+        );
+    }
+
+    /// `fold` takes a result so far, an input and its weight.
+    #[inline(always)]
+    fn fold_taps<'w>(
+        &self,
+        line: &Line<E>,
+        reach: &[Range<usize>],
+        results: &mut [f32],
+        weights_of_tap: impl Fn(usize) -> &'w [f32],
+        fold: impl Fn(f32, f32, f32) -> f32,
+    ) {
+        let (window, [height, width]) = (&self.window, self.images.input);
+        let (depth, channels) = (self.pixel_stride(), line.channels.len());
+        let step = window.stride[1] * depth;
+        for tap_y in 0..window.size[0] {
+            // A negative row wraps to beyond the far edge.
+            let y = window.source(0, line.row, tap_y) as usize;
+            if y >= height {
+                continue;
+            }
+            for (tap_x, reach) in reach.iter().enumerate() {
+                let pixels = overlap(reach, &line.pixels);
+                if pixels.is_empty() {
+                    continue;
+                }
+                let x = window.source(1, pixels.start, tap_x) as usize;
+                let inputs = &line.image[(y * width + x) * depth..];
+                let skipped = (pixels.start - line.pixels.start) * channels;
+                let results = &mut results[skipped..][..pixels.len() * channels];
+                match *weights_of_tap(tap_y * window.size[1] + tap_x) {
+                    [weight] if step == 1 => {
+                        for (result, x) in results.iter_mut().zip(inputs) {
+                            *result = fold(*result, x.to_real(), weight);
+                        }
+                    }
+                    [weight] => {
+                        for (pixel, result) in results.iter_mut().enumerate() {
+                            *result = fold(*result, inputs[pixel * step].to_real(), weight);
+                        }
+                    }
+                    ref weights => {
+                        for (pixel, results) in results.chunks_exact_mut(channels).enumerate() {
+                            let terms = inputs[pixel * step..].iter().zip(weights);
+                            for (result, (x, &weight)) in results.iter_mut().zip(terms) {
+                                *result = fold(*result, x.to_real(), weight);
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
