@@ -1,6 +1,7 @@
 //! What the demos share: their common flags, how they report and fail, and how they measure.
 
 mod device;
+pub mod infer;
 mod measure;
 mod output;
 mod progress;

@@ -11,6 +11,11 @@ impl Progress {
         Self::start(ProgressBar::no_length(), "{spinner} {msg} {elapsed}", label)
     }
 
+    /// For items of unknown number.
+    pub fn counter(label: impl Into<String>) -> Self {
+        Self::start(ProgressBar::no_length(), "{spinner} {msg} {pos}", label)
+    }
+
     /// For `total` units of work.
     pub fn bar(label: impl Into<String>, total: usize) -> Self {
         let template = "{spinner} {msg} {bar:30} {percent}%";
