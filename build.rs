@@ -10,6 +10,17 @@ const BRIDGES: [&str; 3] = [
     "bridge/src/ffi/shmem.rs",
 ];
 
+const KERNELS: [&str; 8] = [
+    "delay",
+    "dnn/attention",
+    "dnn/convolution",
+    "dnn/pool",
+    "dnn/rows",
+    "fill",
+    "gemm_epilogue",
+    "shmem",
+];
+
 fn main() -> Result<(), Error> {
     let mut platforms = vec![Platform::Host];
     if cfg!(feature = "cuda") {
@@ -69,7 +80,7 @@ fn main() -> Result<(), Error> {
             "cuda",
             ["blas", "cublas_handles", "cublas_lt", "driver"],
         ))
-        .files(["fill", "gemm_epilogue", "shmem"].map(|name| format!("kernels/{name}.cu")))
+        .files(KERNELS.map(|name| format!("kernels/{name}.cu")))
         .compile("gpubridge")
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "activation.h"
+
 namespace {
 
 using Floats = gpubridge::OneOf<gpubridge::half, gpubridge::bfloat16, float, double>;
@@ -12,20 +14,6 @@ struct Shape {
   size_t m, n, rows;  // `rows` counts the whole batch
   size_t leading, stride;
 };
-
-template <class Real>
-__device__ Real activate(Real x, uint8_t activation) {
-  switch (activation) {
-    case GPUBRIDGE_RELU:
-      return x < 0 ? Real(0) : x;  // keeps NaN
-    case GPUBRIDGE_GELU:
-      return Real(0.5) * x * std::erfc(x * Real(-0.70710678118654752440));
-    case GPUBRIDGE_GELU_TANH:
-      return x / (1 + std::exp(Real(-1.59576912160573071176) * (x + Real(0.044715) * x * x * x)));
-    default:
-      return x;
-  }
-}
 
 template <class T>
 __global__ void epilogue_kernel(T* c, const T* bias, Shape shape, double beta, uint8_t activation) {
@@ -36,7 +24,7 @@ __global__ void epilogue_kernel(T* c, const T* bias, Shape shape, double beta, u
   for (size_t row = blockIdx.y; row < shape.rows; row += gridDim.y) {
     T& element = c[row / shape.m * shape.stride + row % shape.m * shape.leading + column];
     const Real scaled = beta == 0 ? 0 : static_cast<Real>(beta) * static_cast<Real>(element);
-    element = static_cast<T>(activate(scaled + offset, activation));
+    element = static_cast<T>(gpubridge::kernels::activate(scaled + offset, activation));
   }
 }
 

@@ -18,6 +18,7 @@ class DnnPlan {
  public:
   virtual ~DnnPlan() = default;
   virtual size_t algorithm_count() const = 0;
+  // Comes before each `run`. It may compile the algorithm, and throws if that fails.
   virtual size_t workspace_bytes(size_t algorithm) const = 0;
   virtual void run(const Stream& stream, size_t algorithm, const DnnOperands& operands) const = 0;
 };
@@ -37,7 +38,8 @@ class Dnn : public Plugin {
                     Address /*to*/) const {}
 
   // The problem is not empty. Returns null to leave it to our kernels: if there is no algorithm, or
-  // if only one is asked for and ours is likely to be faster.
+  // if only one is asked for and ours is likely to be faster. A convolution is then asked for again
+  // with no bias, residual or activation, which a kernel of ours can add.
   virtual std::unique_ptr<DnnPlan> plan(const DnnProblem& problem, size_t max_algorithms) const = 0;
 };
 

@@ -149,6 +149,10 @@ impl<'a> Session<'a> {
             flags.push(platform.define_flag().into());
             flags.extend(self.compiler.localisable_flags().iter().map(OsString::from));
         }
+        if platform == Some(Platform::Host) {
+            // Kernels say `#pragma unroll`, which GCC does not know.
+            flags.push("-Wno-unknown-pragmas".into());
+        }
         if let (Some(Platform::Cuda), Some(nvcc)) = (platform, &self.nvcc) {
             for folder in nvcc.sdk.include_dirs() {
                 flags.extend(["-isystem".into(), folder.into()]);

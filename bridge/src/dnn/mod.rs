@@ -1,7 +1,7 @@
 //! Layers of neural networks: convolution, pooling, softmax, norms and attention.
 //!
 //! On CUDA these run on cuDNN (with the `cudnn` feature) and on the library's own kernels; on the
-//! host, on vectorised, threaded Rust. f16 and bf16 are computed in f32 and rounded once. All are
+//! host, on vectorised, threaded Rust. Sums of f16 and bf16 are kept in f32. All are
 //! methods of [`Stream`](crate::Stream), and can be captured in a graph.
 
 mod attention;

@@ -1,11 +1,13 @@
 //! Finds, caches and runs a layer's plan: the platform's plugin's, or our own kernel.
 
+use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use cxx::UniquePtr;
 use smallvec::SmallVec;
 
 use crate::abi::Value;
+use crate::blas::Activation;
 use crate::context::Context;
 use crate::element::DType;
 use crate::error::{Result, bail};
@@ -25,7 +27,43 @@ pub(crate) struct Plans {
 }
 
 /// The algorithm after the plugin's last is our own kernel.
-type Plan = Option<Tracked<UniquePtr<ffi::DnnPlan>>>;
+type Plan = Option<Native>;
+
+/// A plan of the plugin's.
+struct Native {
+    plan: Tracked<UniquePtr<ffi::DnnPlan>>,
+    /// If not, it leaves a convolution's bias, residual and activation to a kernel of ours.
+    is_fused: bool,
+}
+
+impl Native {
+    fn create(
+        context: &'static Context,
+        plugin: &ffi::Dnn,
+        problem: &DnnProblem,
+        max_algorithms: usize,
+    ) -> Result<Plan> {
+        let plain = DnnProblem {
+            has_bias: false,
+            has_residual: false,
+            activation: Activation::Identity as u8,
+            ..*problem
+        };
+        let is_separable = problem.kind == DnnKind::Convolution && plain != *problem;
+        for part in [*problem].into_iter().chain(is_separable.then_some(plain)) {
+            let plan = context.result(plugin.plan(&part, max_algorithms))?;
+            if !plan.is_null() {
+                let (plan, is_fused) = (Tracked::new(context, plan), part == *problem);
+                return Ok(Some(Self { plan, is_fused }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn count(&self) -> usize {
+        self.plan.algorithm_count()
+    }
+}
 
 impl Plans {
     pub(super) fn plugin(&self, context: &Context) -> Result<Option<&ffi::Dnn>> {
@@ -147,46 +185,40 @@ impl<'a> Layer<'a> {
         if let Some(chosen) = plans.cache.get(problem, self.autotune) {
             return Ok(chosen);
         }
+        if self.autotune {
+            // Even where there is nothing to choose from, so that every platform answers alike.
+            submission.refuse_capture("tuning")?;
+        }
         let Some(plugin) = plans.plugin(context)? else {
             return Ok(plans.cache.insert(*problem, None, Some(0)));
         };
-        let native =
-            context.result(plugin.plan(problem, if self.autotune { MAX_CANDIDATES } else { 1 }))?;
-        let plan = (!native.is_null()).then(|| Tracked::new(context, native));
         if !self.autotune {
+            let plan = Native::create(context, plugin, problem, 1)?;
             return Ok(plans.cache.insert(*problem, plan, None));
         }
+        let plan = Native::create(context, plugin, problem, MAX_CANDIDATES)?;
         // On the host our kernels are only emulated, and a plugin's packed weights are not theirs.
         let is_own_a_rival = plan.is_none() || !context.description.uses_host_memory;
-        let count =
-            plan.as_ref().map_or(0, |plan| plan.algorithm_count()) + usize::from(is_own_a_rival);
+        let count = plan.as_ref().map_or(0, Native::count) + usize::from(is_own_a_rival);
+        if count == 1 {
+            return Ok(plans.cache.insert(*problem, plan, Some(0)));
+        }
         let bytes = self.output_len * DType::ALL[usize::from(problem.dtype)].size();
         // The trials must not touch `sum`, which is also an input.
         let halves = 1 + usize::from(problem.has_sum);
         let half = bytes.next_multiple_of(256);
-        let best = submission.best_algorithm(
-            &plugin.version(),
-            problem,
-            count,
-            halves * half,
-            |submission, algorithm, y| {
-                let sum = if problem.has_sum { y + half } else { 0 };
-                // SAFETY: as `run`'s caller vouches, and the new outputs are as large as the old.
-                unsafe {
-                    run_algorithm(
-                        submission,
-                        &plan,
-                        algorithm,
-                        problem,
-                        DnnOperands {
-                            y,
-                            sum,
-                            ..self.operands
-                        },
-                    )
-                }
-            },
-        )?;
+        let trial = |submission: &mut Submission<'_>, algorithm, y| {
+            let sum = if problem.has_sum { y + half } else { 0 };
+            let operands = DnnOperands {
+                y,
+                sum,
+                ..self.operands
+            };
+            // SAFETY: as `run`'s caller vouches, and the new outputs are as large as the old.
+            unsafe { run_algorithm(submission, &plan, algorithm, problem, operands) }
+        };
+        let library = context.result(plugin.version())?;
+        let best = submission.best_algorithm(&library, problem, count, halves * half, trial)?;
         Ok(plans.cache.insert(*problem, plan, Some(best)))
     }
 }
@@ -210,10 +242,7 @@ unsafe fn run_algorithm(
     problem: &DnnProblem,
     mut operands: DnnOperands,
 ) -> Result<()> {
-    let Some(plan) = plan
-        .as_ref()
-        .filter(|plan| algorithm < plan.algorithm_count())
-    else {
+    let Some(native) = plan.as_ref().filter(|native| algorithm < native.count()) else {
         let kernel = match problem.kind {
             DnnKind::Convolution => Builtin::Convolution,
             DnnKind::MaxPool | DnnKind::AveragePool => Builtin::Pool,
@@ -221,18 +250,38 @@ unsafe fn run_algorithm(
             DnnKind::Attention => Builtin::Attention,
             _ => Builtin::Norm,
         };
-        let addresses = [
-            std::ptr::from_ref(problem) as usize,
-            &raw const operands as usize,
-        ];
-        // SAFETY: as the caller vouches, and those are the op's parameters.
-        return unsafe { submission.run_builtin(kernel, &addresses.each_ref().map(Value::scalar)) };
+        // SAFETY: as the caller vouches.
+        return unsafe { run_kernel(submission, kernel, problem, &operands) };
     };
+    let Native { plan, is_fused } = native;
     // A library may compile code for a plan, and unload it with the plan.
     submission.claim(Use::read(&plan.resource))?;
     // SAFETY: as the caller vouches, and the submission holds the workspace.
     unsafe {
-        operands.workspace = submission.workspace(plan.workspace_bytes(algorithm))?;
-        submission.queue(|native| plan.run(native, algorithm, &operands))
+        let bytes = submission
+            .context()
+            .result(plan.workspace_bytes(algorithm))?;
+        operands.workspace = submission.workspace(bytes)?;
+        submission.queue(|stream| plan.run(stream, algorithm, &operands))?;
+        if !is_fused {
+            run_kernel(submission, Builtin::ConvolutionEpilogue, problem, &operands)?;
+        }
     }
+    Ok(())
+}
+
+/// # Safety
+/// The kernel is for the problem, and the submission holds operands that suit it.
+unsafe fn run_kernel(
+    submission: &mut Submission<'_>,
+    kernel: Builtin,
+    problem: &DnnProblem,
+    operands: &DnnOperands,
+) -> Result<()> {
+    let addresses = [
+        ptr::from_ref(problem) as usize,
+        ptr::from_ref(operands) as usize,
+    ];
+    // SAFETY: as the caller vouches, and those are the op's parameters.
+    unsafe { submission.run_builtin(kernel, &addresses.each_ref().map(Value::scalar)) }
 }

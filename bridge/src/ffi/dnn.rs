@@ -89,7 +89,7 @@ mod bridge {
         keys: usize,
         values: usize,
         /// i32s: where each sequence starts and where the last ends, then each one's length. A
-        /// sequence may be empty. Rows after the last are neither read nor written.
+        /// sequence may be empty. Rows after the last affect nothing, and are not written.
         offsets: usize,
         y: usize,
         sum: usize,
@@ -104,7 +104,7 @@ mod bridge {
 
         type Dnn;
         unsafe fn create_dnn(platform: &str, executor: &Executor) -> Result<UniquePtr<Dnn>>;
-        fn version(self: &Dnn) -> String;
+        fn version(self: &Dnn) -> Result<String>;
         fn packed_bytes(self: &Dnn, window: &WindowShape, dtype: u8) -> usize;
         unsafe fn pack(
             self: &Dnn,
@@ -122,7 +122,7 @@ mod bridge {
 
         type DnnPlan;
         fn algorithm_count(self: &DnnPlan) -> usize;
-        unsafe fn workspace_bytes(self: &DnnPlan, algorithm: usize) -> usize;
+        unsafe fn workspace_bytes(self: &DnnPlan, algorithm: usize) -> Result<usize>;
         unsafe fn run(
             self: &DnnPlan,
             stream: &Stream,

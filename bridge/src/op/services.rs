@@ -22,12 +22,14 @@ pub(crate) enum Builtin {
     Attention,
     ChannelsLast,
     Convolution,
+    ConvolutionEpilogue,
+    Delay,
     Norm,
     Pool,
     Softmax,
 }
 
-const BUILTIN_NAMES: [&str; 10] = [
+const BUILTIN_NAMES: [&str; 12] = [
     "fill64",
     "gemm_epilogue",
     "shmem",
@@ -35,6 +37,8 @@ const BUILTIN_NAMES: [&str; 10] = [
     "attention",
     "channels_last",
     "convolution",
+    "convolution_epilogue",
+    "delay",
     "norm",
     "pool",
     "softmax",

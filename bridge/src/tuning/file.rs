@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 const HEADER: &str = "gpubridge tuning 1";
 /// At about 500 bytes each. A full file starts again, which also clears out stale entries.
@@ -37,10 +38,10 @@ impl TuningFile {
         if lines.next() != Some(HEADER) {
             return BTreeMap::new();
         }
-        // The key comes last, so a line that was cut off matches nothing.
         let entry = |line: &str| {
-            line.split_once(' ')
-                .and_then(|(algorithm, key)| Some((key.to_owned(), algorithm.parse().ok()?)))
+            let (check, entry) = line.split_once(' ')?;
+            let (algorithm, key) = entry.split_once(' ').filter(|_| check == checksum(entry))?;
+            Some((key.to_owned(), algorithm.parse().ok()?))
         };
         lines.filter_map(entry).collect()
     }
@@ -58,19 +59,35 @@ impl TuningFile {
     fn write(&self, path: &Path, key: &str, algorithm: usize) -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         // Writers take turns, so that none loses another's entry. Readers see a whole file always.
-        let turn = fs::File::create(path.with_extension("lock"))?;
-        turn.lock()?;
+        let _turn = lock(&path.with_extension("lock"))?;
         let mut entries = self.entries();
         if entries.len() >= MAX_ENTRIES {
             entries.clear();
         }
         entries.insert(key.into(), algorithm);
         let mut text = format!("{HEADER}\n").into_bytes();
-        entries
-            .iter()
-            .try_for_each(|(key, algorithm)| writeln!(text, "{algorithm} {key}"))?;
+        for (key, algorithm) in entries {
+            let entry = format!("{algorithm} {key}");
+            writeln!(text, "{} {entry}", checksum(&entry))?;
+        }
         let draft = path.with_extension("new");
         fs::write(&draft, text)?;
         fs::rename(draft, path)
     }
+}
+
+fn checksum(entry: &str) -> String {
+    format!("{:08x}", crc32fast::hash(entry.as_bytes()))
+}
+
+/// Gives up after two seconds, so that a process which was stopped in its turn hangs no other.
+fn lock(path: &Path) -> io::Result<fs::File> {
+    let file = fs::File::create(path)?;
+    for _ in 0..200 {
+        match file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            result => return Ok(result.map(|()| file)?),
+        }
+    }
+    Err(io::ErrorKind::TimedOut.into())
 }

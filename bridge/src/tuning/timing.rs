@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use super::file::TuningFile;
+use crate::abi::Value;
 use crate::error::{ErrorKind, Result};
+use crate::op::Builtin;
 use crate::stream::Submission;
 
 const ROUNDS: usize = 4;
@@ -12,7 +14,9 @@ const ROUNDS: usize = 4;
 const BUDGET: Duration = Duration::from_secs(1);
 /// Short work is repeated for about this long, to rise above the timer's resolution.
 const SECONDS_PER_SAMPLE: f64 = 5e-4;
-const MAX_REPEATS: f64 = 50.0;
+const MAX_REPEATS: f64 = 20.0;
+/// How long a GPU is held up for each piece of work that is queued: about 30 µs.
+const CYCLES_PER_CALL: u64 = 60_000;
 /// An algorithm displaces the library's first choice only by more than noise.
 const MARGIN: f64 = 1.02;
 
@@ -41,16 +45,19 @@ impl Submission<'_> {
             device.processors,
             env!("CARGO_PKG_VERSION")
         );
-        let file = TuningFile::from_env();
-        if let Some(algorithm) = file.recall(&key).filter(|&algorithm| algorithm < count) {
-            return Ok(algorithm);
-        }
+
         let output = self.allocate(output_bytes)?;
         // SAFETY: the submission holds this memory.
         self.queue(|native| unsafe { native.fill(output.address, 0, 1, output_bytes) })?;
-        let algorithm = self.fastest(count, |submission, algorithm| {
-            run(submission, algorithm, output.address)
-        })?;
+        let mut run = |submission: &mut Self, algorithm| run(submission, algorithm, output.address);
+        let file = TuningFile::from_env();
+        // A past winner may no longer run, as when the compiler that it needs has gone.
+        if let Some(algorithm) = file.recall(&key).filter(|&algorithm| algorithm < count)
+            && unless_unfit(run(self, algorithm), algorithm)?.is_some()
+        {
+            return Ok(algorithm);
+        }
+        let algorithm = self.fastest(count, run)?;
         file.remember(&key, algorithm);
         Ok(algorithm)
     }
@@ -60,24 +67,24 @@ impl Submission<'_> {
         count: usize,
         mut run: impl FnMut(&mut Self, usize) -> Result<()>,
     ) -> Result<usize> {
-        let mut time = |algorithm, repeats| match self
-            .time(|submission| (0..repeats).try_for_each(|_| run(submission, algorithm)))
-        {
-            // A candidate that does not run is only a loser.
-            Err(error) if algorithm > 0 && error.kind() != ErrorKind::DeviceFault => {
-                Ok(f64::INFINITY)
+        // A GPU's library loads or compiles an algorithm when it first runs, which is not to count.
+        if !self.context().description.uses_host_memory {
+            for algorithm in 0..count {
+                unless_unfit(run(self, algorithm), algorithm)?;
             }
-            seconds => seconds.map(|seconds| seconds / f64::from(repeats)),
-        };
+        }
         let start = Instant::now();
         let mut best = vec![f64::INFINITY; count];
-        // In turns, so that a clock that drifts favours none. The first round also loads the code.
+        // In turns, so that a clock that drifts favours none.
         for algorithm in (0..count).cycle().take(ROUNDS * count) {
             if start.elapsed() > BUDGET && best[0].is_finite() {
                 break;
             }
             let repeats = (SECONDS_PER_SAMPLE / best[0]).clamp(1.0, MAX_REPEATS) as u32;
-            best[algorithm] = best[algorithm].min(time(algorithm, repeats)?);
+            let sample = self.time(repeats, |submission| run(submission, algorithm));
+            if let Some(seconds) = unless_unfit(sample, algorithm)? {
+                best[algorithm] = best[algorithm].min(seconds);
+            }
         }
         best[0] /= MARGIN;
         Ok((0..count)
@@ -85,12 +92,26 @@ impl Submission<'_> {
             .unwrap_or(0))
     }
 
-    fn time(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<f64> {
+    /// The seconds that each repeat takes on the device.
+    fn time(&mut self, repeats: u32, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<f64> {
+        if !self.context().description.uses_host_memory {
+            let cycles = u64::from(repeats + 1) * CYCLES_PER_CALL;
+            // SAFETY: that is the op's parameter.
+            unsafe { self.run_builtin(Builtin::Delay, &[Value::scalar(&cycles)]) }?;
+        }
         let start = self.timestamp()?;
-        work(self)?;
+        (0..repeats).try_for_each(|_| work(self))?;
         let end = self.timestamp()?;
         // SAFETY: both events are timed, and have been recorded.
         let seconds = unsafe { end.synchronize().and_then(|()| end.seconds_since(&start)) };
-        self.context().result(seconds)
+        Ok(self.context().result(seconds)? / f64::from(repeats))
+    }
+}
+
+/// A candidate that does not run is only a loser, except for the one that runs untuned.
+fn unless_unfit<T>(result: Result<T>, algorithm: usize) -> Result<Option<T>> {
+    match result {
+        Err(error) if algorithm > 0 && error.kind() != ErrorKind::DeviceFault => Ok(None),
+        result => result.map(Some),
     }
 }
