@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::kernel::{Kernels, LANES, PANEL};
+use super::kernel::{Kernels, LANES, PANEL, prefetch};
 use super::rows::greater;
 use super::{Float, Scratch, Stored, input, share};
 use crate::activation::exp_negative;
@@ -150,6 +150,11 @@ impl<E: Stored> Panel<E> {
         // SAFETY: every view is a block of one of ours, or lies in a scratch buffer that is not
         // written again while that view is in use. `width` is whole vectors.
         unsafe {
+            // A head's rows lie too far apart for the processor to foresee them.
+            for token in 0..self.keys.rows.min(2 * KEY_BLOCK) {
+                prefetch(self.keys.row(token));
+                prefetch(self.values.row(token));
+            }
             let padded = &mut spare.reserve(width * size)[..width * size];
             self.queries.copy_to(padded);
             padded[count * size..].fill(0.0);

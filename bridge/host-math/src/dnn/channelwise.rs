@@ -194,8 +194,7 @@ impl<E: Stored> Layer<'_, E> {
         let (depth, channels) = (self.pixel_stride(), line.channels.len());
         let step = window.stride[1] * depth;
         for tap_y in 0..window.size[0] {
-            // A negative row wraps to beyond the far edge.
-            let y = window.source(0, line.row, tap_y) as usize;
+            let y = window.source(0, line.row, tap_y);
             if y >= height {
                 continue;
             }
@@ -204,7 +203,7 @@ impl<E: Stored> Layer<'_, E> {
                 if pixels.is_empty() {
                     continue;
                 }
-                let x = window.source(1, pixels.start, tap_x) as usize;
+                let x = window.source(1, pixels.start, tap_x);
                 let inputs = &line.image[(y * width + x) * depth..];
                 let skipped = (pixels.start - line.pixels.start) * channels;
                 let results = &mut results[skipped..][..pixels.len() * channels];

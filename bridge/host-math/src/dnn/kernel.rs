@@ -29,20 +29,33 @@ pub(super) struct Kernels {
 impl Kernels {
     /// The fastest that this CPU runs.
     pub fn best() -> &'static Self {
-        static BEST: LazyLock<Kernels> = LazyLock::new(|| {
-            #[cfg(target_arch = "x86_64")]
-            if is_x86_feature_detected!("avx512f") {
-                return Kernels::new(16, &microkernel::avx512f::f32::UKR);
-            } else if is_x86_feature_detected!("fma") {
-                return Kernels::new(8, &microkernel::fma::f32::UKR);
-            }
+        static SUPPORTED: LazyLock<Vec<Kernels>> = LazyLock::new(Kernels::supported);
+        SUPPORTED.last().expect("the scalar ones run anywhere")
+    }
+
+    /// All that this CPU runs, slowest first.
+    fn supported() -> Vec<Self> {
+        let all = [
+            (true, Self::new(1, &microkernel::scalar::f32::UKR)),
             #[cfg(target_arch = "aarch64")]
-            if std::arch::is_aarch64_feature_detected!("neon") {
-                return Kernels::new(4, &microkernel::neon::f32::UKR);
-            }
-            Kernels::new(1, &microkernel::scalar::f32::UKR)
-        });
-        &BEST
+            (
+                cfg!(target_feature = "neon"),
+                Self::new(4, &microkernel::neon::f32::UKR),
+            ),
+            #[cfg(target_arch = "x86_64")]
+            (
+                is_x86_feature_detected!("fma"),
+                Self::new(8, &microkernel::fma::f32::UKR),
+            ),
+            #[cfg(target_arch = "x86_64")]
+            (
+                is_x86_feature_detected!("avx512f"),
+                Self::new(16, &microkernel::avx512f::f32::UKR),
+            ),
+        ];
+        all.into_iter()
+            .filter_map(|(runs, kernels)| runs.then_some(kernels))
+            .collect()
     }
 
     fn new<const ROWS: usize>(lanes: usize, table: &'static [[MicroKernelFn<f32>; ROWS]]) -> Self {
@@ -68,7 +81,7 @@ impl Kernels {
                 let kernel = self.table[(vectors - 1) * self.rows + rows.len() - 1];
                 let panel = b.at(0, columns.start);
                 // The kernels are column-major, so to them this is Cᵀ = Bᵀ Aᵀ.
-                // SAFETY: the caller vouches for the views, and `best` for the instructions.
+                // SAFETY: the caller vouches for the views, and `supported` for the instructions.
                 #[rustfmt::skip]
                 unsafe {
                     kernel(
@@ -87,17 +100,51 @@ impl Kernels {
     }
 }
 
-/// Starts to bring `values` into this core's second-level cache.
+/// Starts to bring `values` into this core's cache.
 #[inline(always)]
-pub(super) fn prefetch(values: &[f32]) {
-    for line in values.chunks(LANES).map(<[f32]>::as_ptr) {
+pub(super) fn prefetch<T>(values: &[T]) {
+    let start = values.as_ptr().cast::<[f32; LANES]>();
+    for index in 0..size_of_val(values).div_ceil(size_of::<[f32; LANES]>()) {
+        let line = start.wrapping_add(index);
         // SAFETY: a prefetch changes nothing that a program can see.
         #[cfg(target_arch = "x86_64")]
         unsafe {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(line.cast());
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(line.cast());
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = line;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The layers' own tests reach only the best.
+    #[test]
+    fn every_supported_instruction_set_multiplies() {
+        const DEPTH: usize = 11;
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut integers =
+            |length| -> Vec<_> { (0..length).map(|_| f32::from(rng.i8(..))).collect() };
+        for kernels in Kernels::supported() {
+            for (rows, vectors) in (1..=13).flat_map(|rows| (1..=4).map(move |n| (rows, n))) {
+                let width = vectors * LANES;
+                let [mut a, mut b, mut c] =
+                    [rows * DEPTH, DEPTH * width, rows * width].map(&mut integers);
+                let expected: Vec<_> = (0..c.len())
+                    .map(|at| {
+                        let term = |k| a[k * rows + at / width] * b[k * width + at % width];
+                        c[at] + (0..DEPTH).map(term).sum::<f32>()
+                    })
+                    .collect();
+                let a = Matrix::dense(&mut a, DEPTH, rows).transposed();
+                let b = Matrix::dense(&mut b, DEPTH, width);
+                // SAFETY: the views are of whole, separate vectors, and the shapes agree.
+                unsafe { kernels.multiply(a, b, Matrix::dense(&mut c, rows, width), true) };
+                assert_eq!(c, expected, "{} lanes, {rows} x {width}", kernels.lanes);
+            }
+        }
     }
 }

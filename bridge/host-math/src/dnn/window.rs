@@ -33,11 +33,10 @@ impl Window {
         self.size[0] * self.size[1]
     }
 
-    /// Where along `axis` an output's tap falls, which may be in the padding.
+    /// Where along `axis` an output's tap falls. Padding on either side is beyond the far edge.
     #[inline(always)]
-    pub(super) fn source(&self, axis: usize, output: usize, tap: usize) -> isize {
-        (output * self.stride[axis] + tap * self.dilation[axis]) as isize
-            - self.padding[axis] as isize
+    pub(super) fn source(&self, axis: usize, output: usize, tap: usize) -> usize {
+        (output * self.stride[axis] + tap * self.dilation[axis]).wrapping_sub(self.padding[axis])
     }
 
     /// The outputs along `axis` for which `tap` falls within an input of `size`.

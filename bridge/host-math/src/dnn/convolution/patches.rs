@@ -4,10 +4,10 @@
 use std::ops::Range;
 
 use super::Convolution;
-use super::tiles::TILE_ROWS;
 use crate::buffer::Buffer;
+use crate::dnn::kernel::LANES;
 use crate::dnn::window::overlap;
-use crate::dnn::{Images, Stored, Window};
+use crate::dnn::{Stored, Window};
 use crate::matrix::Matrix;
 use crate::simd::vectorised;
 
@@ -32,7 +32,7 @@ impl Convolution {
 }
 
 impl<E: Stored> Patches<'_, E> {
-    /// A block of at most [`TILE_ROWS`], which lies in the input or in `buffer`.
+    /// A block, which lies in the input or in `buffer`.
     ///
     /// # Safety
     ///
@@ -58,103 +58,148 @@ impl<E: Stored> Patches<'_, E> {
                 }
             };
         }
-        let block = &mut buffer.reserve(height * width)[..height * width];
         if images.is_channels_last {
+            let stride = width.next_multiple_of(LANES) + LANES;
+            let block = &mut buffer.reserve(height * stride)[..height * stride];
             vectorised(
                 #[inline(always)]
-                || self.gather_pixels(rows, columns, block),
+                || match filter.inputs() {
+                    ..=4 => self.gather_pixels::<4>(rows, columns, block, stride),
+                    _ => self.gather_pixels::<LANES>(rows, columns, block, stride),
+                },
             );
-            Matrix::dense(block, height, width)
+            Matrix::row_major(block.as_mut_ptr(), height, width, stride)
         } else {
-            self.gather_planes(rows, columns, block);
+            let block = &mut buffer.reserve(height * width)[..height * width];
+            vectorised(
+                #[inline(always)]
+                || self.gather_planes(rows, columns, block),
+            );
             Matrix::dense(block, width, height).transposed()
         }
     }
 
-    /// Copies runs of neighbouring input into a row-major block.
+    /// Fills a row-major block, whose rows have a vector to spare.
+    ///
+    /// It copies vectors of `N` however few the channels are, and the next tap overwrites the excess.
     #[inline(always)]
-    fn gather_pixels(&self, rows: Range<usize>, columns: Range<usize>, block: &mut [f32]) {
-        let Convolution { filter, images, .. } = self.convolution;
-        let (window, [height, width]) = (&filter.window, images.input.map(|size| size as isize));
-        let (inputs, channels) = (filter.inputs(), filter.in_channels as isize);
-        let taps_are_adjacent = filter.groups == 1 && window.dilation[1] == 1;
-        let taps_per_run = if taps_are_adjacent { window.size[1] } else { 1 };
-        let run_length = taps_per_run * inputs;
-
-        for run in columns.start / run_length..columns.end.div_ceil(run_length) {
-            let (tap, first) = (run * taps_per_run, run * run_length);
-            let (tap_y, tap_x) = (tap / window.size[1], tap % window.size[1]);
-            let wanted = overlap(&columns, &(first..first + run_length));
-            let patches = block.chunks_exact_mut(columns.len());
-            for (patch, [image, y, x]) in patches.zip(pixels(images, rows.start)) {
-                let to = &mut patch[wanted.start - columns.start..][..wanted.len()];
-                let (y, x) = (window.source(0, y, tap_y), window.source(1, x, tap_x));
-                let column_at = |edge: isize| first + (edge - x).max(0) as usize * inputs;
-                let mut inside = overlap(&wanted, &(column_at(0)..column_at(width)));
-                if !(0..height).contains(&y) {
-                    inside.end = inside.start;
+    fn gather_pixels<const N: usize>(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        block: &mut [f32],
+        stride: usize,
+    ) {
+        let filter = &self.convolution.filter;
+        let (input, step) = (self.x, filter.window.stride[1] * filter.in_channels);
+        for (tap, channels, column) in self.taps(columns) {
+            let length = channels.len().next_multiple_of(N);
+            for run in self.runs(rows.clone(), tap) {
+                for row in run.padding() {
+                    block[row * stride + column..][..length].fill(0.0);
                 }
-                if inside.len() < to.len() {
-                    to.fill(0.0);
-                }
-                if !inside.is_empty() {
-                    let pixel = (image as isize * height + y) * width + x;
-                    let start = (pixel * channels + (inside.start - first) as isize) as usize;
-                    let to = &mut to[inside.start - wanted.start..][..inside.len()];
-                    E::widen(&self.x[start..][..inside.len()], to);
+                let first = run.pixel * filter.in_channels + channels.start;
+                let places = run
+                    .inside
+                    .clone()
+                    .enumerate()
+                    .map(|(index, row)| (first + index * step, row * stride + column));
+                if length == N && first + run.inside.len() * step + N <= input.len() {
+                    for (from, to) in places {
+                        // Loading it whole first spares the compiler from checking for overlap.
+                        let vector: [E; N] =
+                            std::array::from_fn(|lane| input[from..from + N][lane]);
+                        E::widen(&vector, &mut block[to..to + N]);
+                    }
+                } else {
+                    for (from, to) in places {
+                        E::widen(&input[from..], &mut block[to..to + length]);
+                    }
                 }
             }
         }
     }
 
-    /// Fills a column-major block. All of a tap's channels share one table of places in a plane.
+    /// Fills a dense column-major block.
+    #[inline(always)]
     fn gather_planes(&self, rows: Range<usize>, columns: Range<usize>, block: &mut [f32]) {
-        const PADDING: usize = usize::MAX;
-
         let Convolution { filter, images, .. } = self.convolution;
-        let (window, inputs, plane) = (&filter.window, filter.inputs(), images.input_pixels());
-        let places = &mut [PADDING; TILE_ROWS][..rows.len()];
-        let mut lines = block.chunks_exact_mut(rows.len());
-        for tap in columns.start / inputs..columns.end.div_ceil(inputs) {
-            let (tap_y, tap_x) = (tap / window.size[1], tap % window.size[1]);
-            for (place, [_, y, x]) in places.iter_mut().zip(pixels(images, rows.start)) {
-                // Negative coordinates wrap to beyond the far edge.
-                let y = window.source(0, y, tap_y) as usize;
-                let x = window.source(1, x, tap_x) as usize;
-                let is_inside = y < images.input[0] && x < images.input[1];
-                *place = if is_inside {
-                    y * images.input[1] + x
-                } else {
-                    PADDING
-                };
-            }
-            let first = tap * inputs;
-            for (column, line) in overlap(&columns, &(first..first + inputs)).zip(&mut lines) {
-                let plane = &self.x[(column - first) * plane..][..plane];
-                for (to, &place) in line.iter_mut().zip(&*places) {
-                    *to = plane.get(place).map_or(0.0, |value| value.to_real());
+        let (step, plane) = (filter.window.stride[1], images.input_pixels());
+        block.fill(0.0);
+        for (tap, channels, column) in self.taps(columns) {
+            for run in self
+                .runs(rows.clone(), tap)
+                .filter(|run| !run.inside.is_empty())
+            {
+                for (column, channel) in (column..).zip(channels.clone()) {
+                    let from = &self.x[channel * plane + run.pixel..];
+                    let to = &mut block[column * rows.len()..][run.inside.clone()];
+                    if step == 1 {
+                        E::widen(from, to);
+                    } else {
+                        for (index, to) in to.iter_mut().enumerate() {
+                            *to = from[index * step].to_real();
+                        }
+                    }
                 }
             }
         }
+    }
+
+    /// Each tap that has some of `columns`, which channels those are, and where in the block they start.
+    #[inline(always)]
+    fn taps(&self, columns: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>, usize)> {
+        let inputs = self.convolution.filter.inputs();
+        (columns.start / inputs..columns.end.div_ceil(inputs)).map(move |tap| {
+            let first = tap * inputs;
+            let Range { start, end } = overlap(&columns, &(first..first + inputs));
+            (tap, start - first..end - first, start - columns.start)
+        })
+    }
+
+    /// Cuts `rows` where the output's rows end, and finds what `tap` meets in each piece.
+    #[inline(always)]
+    fn runs(&self, rows: Range<usize>, tap: usize) -> impl Iterator<Item = Run> {
+        let Convolution { filter, images, .. } = self.convolution;
+        let (window, [height, width]) = (&filter.window, images.output);
+        let (tap_y, tap_x) = (tap / window.size[1], tap % window.size[1]);
+        let reach = window.outputs_inside(1, tap_x, images.input[1]);
+        (rows.start / width..rows.end.div_ceil(width)).map(move |line| {
+            let first = line * width;
+            let all = overlap(&rows, &(first..first + width));
+            let inside = overlap(&all, &(first + reach.start..first + reach.end));
+            let in_block = |part: Range<usize>| part.start - rows.start..part.end - rows.start;
+            let y = window.source(0, line % height, tap_y);
+            if y >= images.input[0] || inside.is_empty() {
+                let all = in_block(all);
+                return Run {
+                    inside: all.end..all.end,
+                    all,
+                    pixel: 0,
+                };
+            }
+            let x = window.source(1, inside.start - first, tap_x);
+            Run {
+                all: in_block(all),
+                inside: in_block(inside),
+                pixel: (line / height * images.input[0] + y) * images.input[1] + x,
+            }
+        })
     }
 }
 
-/// The image, row and column of each output pixel from `first` on.
-#[inline(always)]
-fn pixels(images: &Images, first: usize) -> impl Iterator<Item = [usize; 3]> {
-    let [height, width] = images.output;
-    let start = [
-        first / width / height,
-        first / width % height,
-        first % width,
-    ];
-    std::iter::successors(Some(start), move |&[image, y, x]| {
-        Some(if x + 1 < width {
-            [image, y, x + 1]
-        } else if y + 1 < height {
-            [image, y + 1, 0]
-        } else {
-            [image + 1, 0, 0]
-        })
-    })
+/// Rows of a block that are neighbours in one row of the output, as one tap sees them.
+struct Run {
+    all: Range<usize>,
+    /// Those for which the tap is not in the padding.
+    inside: Range<usize>,
+    /// The input pixel of the first of those.
+    pixel: usize,
+}
+
+impl Run {
+    #[inline(always)]
+    fn padding(&self) -> impl Iterator<Item = usize> {
+        (self.all.start..self.inside.start).chain(self.inside.end..self.all.end)
+    }
 }

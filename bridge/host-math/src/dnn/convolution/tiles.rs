@@ -1,8 +1,8 @@
 //! The product of patches and weights, cut up for the threads and for the caches.
 //!
 //! A thread computes a *tile* of the output, a *slab* of the depth at a time. Each *panel* of the
-//! slab's weights meets every *strip* of the tile's rows, while the next panel is on its way from
-//! memory. A strip's sums go to the output as soon as they are whole.
+//! slab's weights meets every *strip* of the tile's rows, and its sums go to the output as soon as
+//! they are whole.
 
 use std::ops::Range;
 
@@ -15,12 +15,10 @@ use crate::matrix::{Matrix, cut, spans};
 use crate::simd::vectorised;
 use crate::threads;
 
-/// With the next two, this keeps a tile's patches, its sums and two panels in a core's own cache.
-pub(super) const TILE_ROWS: usize = 144;
+/// With the next two, this keeps a tile's patches, its sums and a panel in a core's own cache.
+const TILE_ROWS: usize = 144;
 const TILE_COLUMNS: usize = 512;
 const SLAB_DEPTH: usize = 384;
-/// The most cache lines to ask for at once. More would fill the core's queue of misses and stall it.
-const PREFETCH_BURST: usize = 64;
 
 /// # Safety
 ///
@@ -119,8 +117,7 @@ impl<E: Stored> Tile<'_, E> {
     ///
     /// The operands are valid, and the tile's part of the output is ours alone.
     unsafe fn compute(&self, [gathered, sums, ..]: &mut Scratch) {
-        let (kernels, height, depth) = (Kernels::best(), self.rows.len(), self.filter.depth());
-        let strips = height.div_ceil(kernels.rows);
+        let (height, depth) = (self.rows.len(), self.filter.depth());
         let slab_depth = cut(depth, depth.div_ceil(SLAB_DEPTH), LANES);
         let sums = sums.reserve::<f32>(TILE_ROWS * TILE_COLUMNS);
         for slab in spans(0..depth, slab_depth) {
@@ -130,61 +127,29 @@ impl<E: Stored> Tile<'_, E> {
                     .block(self.rows.clone(), slab.clone(), gathered)
             };
             for columns in spans(self.columns.clone(), PANEL) {
-                let (panel, width) = self.panel(columns.start, slab.clone());
-                let mut upcoming = if columns.end == self.columns.end && slab.end < depth {
-                    self.panel(
-                        self.columns.start,
-                        slab.end..depth.min(slab.end + slab_depth),
-                    )
-                    .0
-                } else if columns.end < self.columns.end {
-                    self.panel(columns.end, slab.clone()).0
+                let (place, width) = self.filter.panel(self.group, columns.start);
+                let weights = &self.weights[place.start + slab.start * width..];
+                // Sums that are finished in one slab all pass through the same cache lines.
+                let kept = if slab_depth < depth {
+                    columns.start - self.columns.start
                 } else {
-                    // The next tile along is most likely this thread's too.
-                    let rest = &self.weights[self.filter.panel(self.group, columns.start).0.end..];
-                    &rest[..rest.len().min(slab_depth * PANEL)]
+                    0
                 };
-                let panel = Matrix::row_major(panel.as_ptr().cast_mut(), slab.len(), width, width);
-                let bias = self.bias(columns.clone());
-                for rows in spans(0..height, kernels.rows) {
-                    // Sums that are finished in one slab all pass through the same few cache lines.
-                    let place = if slab_depth == depth {
-                        0
-                    } else {
-                        (columns.start - self.columns.start) * height + rows.start * width
-                    };
-                    let sums = &mut sums[place..][..rows.len() * width];
-                    if slab.start == 0 {
-                        repeat(&bias[..width], sums);
-                    }
-                    for step in spans(0..slab.len(), strips * PREFETCH_BURST * LANES / PANEL) {
-                        let share = (step.len() * PANEL / strips).next_multiple_of(LANES);
-                        let (now, later) = upcoming.split_at(share.min(upcoming.len()));
-                        prefetch(now);
-                        upcoming = later;
-                        let a = patches.block(rows.clone(), step.clone());
-                        let c = Matrix::dense(sums, rows.len(), width);
-                        // SAFETY: the shapes agree, panels are whole vectors wide, and `c` is ours.
-                        unsafe { kernels.multiply(a, panel.block(step, 0..width), c, true) };
-                    }
-                    if slab.end == depth {
-                        let rows = self.rows.start + rows.start..self.rows.start + rows.end;
-                        let output = self.output.part(|y| y.block(rows.clone(), columns.clone()));
-                        // SAFETY: the caller's promise.
-                        unsafe { output.store(sums, width) };
-                    }
+                let sums = &mut sums[kept * height..][..height * width];
+                if slab.start == 0 {
+                    repeat(&self.bias(columns.clone())[..width], sums);
+                }
+                // SAFETY: the patches are valid, and panels are whole vectors wide.
+                unsafe { accumulate(patches, weights, sums, width) };
+                if slab.end == depth {
+                    let output = self
+                        .output
+                        .part(|y| y.block(self.rows.clone(), columns.clone()));
+                    // SAFETY: the caller's promise.
+                    unsafe { output.store(sums, width) };
                 }
             }
         }
-    }
-
-    /// One slab of the panel that starts at `column`, and its width.
-    fn panel(&self, column: usize, slab: Range<usize>) -> (&[f32], usize) {
-        let (place, width) = self.filter.panel(self.group, column);
-        (
-            &self.weights[place][slab.start * width..slab.end * width],
-            width,
-        )
     }
 
     fn bias(&self, columns: Range<usize>) -> [f32; PANEL] {
@@ -193,6 +158,49 @@ impl<E: Stored> Tile<'_, E> {
             E::widen(&bias[columns], &mut widened);
         }
         widened
+    }
+}
+
+/// Adds to `sums` the product of `patches` and the panel that `weights` begin with.
+///
+/// Few rows use up weights about as fast as memory supplies them. So all strips take a short *step*
+/// of the depth together, and each asks for its share of the next step's weights as it starts.
+///
+/// # Safety
+///
+/// `patches` is valid and initialised, and `width` is a multiple of [`LANES`].
+unsafe fn accumulate(patches: Matrix<f32>, weights: &[f32], sums: &mut [f32], width: usize) {
+    /// The rows of weights in a strip's share. More would fill the core's queue of misses.
+    const SHARE: usize = 8;
+    /// How far beyond the next step's first row the requests run.
+    const LEAD: usize = 16;
+
+    let (kernels, height, depth) = (Kernels::best(), patches.rows, patches.columns);
+    let panel = Matrix::row_major(
+        weights[..depth * width].as_ptr().cast_mut(),
+        depth,
+        width,
+        width,
+    );
+    let sums = Matrix::dense(sums, height, width);
+    let strips = height.div_ceil(kernels.rows);
+    if strips == 1 {
+        // It reads at an even pace, which the processor foresees.
+        // SAFETY: the caller's promise, and the shapes agree.
+        return unsafe { kernels.multiply(patches, panel, sums, true) };
+    }
+    let step_depth = cut(depth, depth.div_ceil(strips * SHARE), 4);
+    let share = (step_depth * width / LANES).div_ceil(strips) * LANES;
+    for step in spans(0..depth, step_depth) {
+        let upcoming = weights.get((step.end + LEAD) * width..).unwrap_or_default();
+        let mut shares = upcoming.chunks(share);
+        let b = panel.block(step.clone(), 0..width);
+        for rows in spans(0..height, kernels.rows) {
+            prefetch(shares.next().unwrap_or_default());
+            let a = patches.block(rows.clone(), step.clone());
+            // SAFETY: as above.
+            unsafe { kernels.multiply(a, b, sums.block(rows, 0..width), true) };
+        }
     }
 }
 
