@@ -2,10 +2,12 @@
 
 mod files;
 mod hub;
+mod image;
 mod precision;
 mod text;
 mod weights;
 
+pub use image::{Classifier, Prediction, read_image};
 pub use precision::Precision;
 pub use text::{Bounds, Embedder, Tokenizer};
 

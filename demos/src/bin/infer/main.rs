@@ -1,5 +1,6 @@
 //! Runs BERT and ResNet models from Hugging Face's files, on any device.
 
+mod classify;
 mod embed;
 mod lines;
 mod serve;
@@ -18,6 +19,7 @@ use gpubridge_demos::{DeviceArgs, DeviceInfo, Progress, exit_code};
 #[command(name = "gpubridge-infer", version)]
 enum Command {
     Embed(embed::Args),
+    Classify(classify::Args),
     Serve(serve::Args),
 }
 
@@ -53,6 +55,7 @@ fn progress(label: &str) -> Option<Progress> {
 fn main() -> ExitCode {
     exit_code(match Command::parse() {
         Command::Embed(args) => embed::run(&args),
+        Command::Classify(args) => classify::run(&args),
         Command::Serve(args) => serve::run(&args),
     })
 }
