@@ -1,8 +1,8 @@
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
-use gpubridge::Device;
+use gpubridge::{Device, Platform};
 use serde::Serialize;
 
 /// The flag that picks a device.
@@ -17,6 +17,21 @@ impl DeviceArgs {
     /// Opens the device that was asked for.
     pub fn open(&self) -> gpubridge::Result<Device> {
         Device::open(&self.device)
+    }
+
+    /// Like [`open`](Self::open), but a program that is built for GPUs takes the host only by name.
+    pub fn open_without_fallback(&self) -> Result<Device> {
+        let device = self.open()?;
+        if device.name() == "host" && self.device.trim().eq_ignore_ascii_case("auto") {
+            let absence =
+                |gpu: &Platform| Some(format!("{}: {}", gpu.name(), gpu.devices().err()?));
+            let reasons: Vec<_> = Platform::all().iter().filter_map(absence).collect();
+            if !reasons.is_empty() {
+                let reasons = reasons.join("; ");
+                bail!("there is no GPU ({reasons}); to run on the CPU, say `--device host`");
+            }
+        }
+        Ok(device)
     }
 }
 
