@@ -1,0 +1,32 @@
+//! Symmetric memory. job.rs says how to choose the provider.
+
+mod allocation;
+mod collectives;
+mod driver;
+mod failures;
+mod job;
+mod joining;
+mod one_sided;
+mod plugins;
+mod streams;
+
+use gpubridge_tests::Case;
+
+pub fn cases() -> Vec<Case> {
+    [
+        allocation::cases(),
+        collectives::cases(),
+        driver::cases(),
+        failures::cases(),
+        joining::cases(),
+        one_sided::cases(),
+        plugins::cases(),
+        streams::cases(),
+    ]
+    .concat()
+}
+
+/// What PE `rank` contributes. No two PEs or places have the same.
+fn words(rank: usize, len: usize) -> Vec<u32> {
+    (1..=len).map(|i| (rank << 24 | i) as u32).collect()
+}
