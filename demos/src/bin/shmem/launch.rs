@@ -1,0 +1,73 @@
+//! A launcher for one machine, whose PEs never outlive it or each other.
+
+use std::io::{self, Write};
+use std::process::{self, Child, Command, Stdio};
+use std::sync::mpsc;
+use std::{env, thread};
+
+use anyhow::{Context, Result, bail};
+use gpubridge_demos::Progress;
+
+/// Those that are still running are killed when this is dropped.
+struct Pes(Vec<Child>);
+
+impl Drop for Pes {
+    fn drop(&mut self) {
+        for pe in &mut self.0 {
+            // These fail only if it has ended already.
+            let _ = pe.kill();
+            let _ = pe.wait();
+        }
+    }
+}
+
+/// Runs this program, with its arguments, as `count` PEs, and passes on the first one's report.
+pub fn start(count: usize) -> Result<()> {
+    let progress = Progress::spinner(format!("running {count} PEs"));
+    let job = format!("gpubridge-shmem {:x}", fastrand::u64(..));
+    let (mut pes, (sender, endings)) = (Pes(Vec::new()), mpsc::channel());
+    let (mut report, report_writer) = io::pipe()?;
+    for rank in 0..count {
+        let mut pe = Command::new(env::current_exe()?)
+            .arg("--own-pe")
+            .args(env::args_os().skip(1))
+            .env("GPUBRIDGE_JOB", &job)
+            .env("GPUBRIDGE_RANK", rank.to_string())
+            .env("GPUBRIDGE_SIZE", count.to_string())
+            .stdin(Stdio::piped())
+            .stdout(report_writer.try_clone()?)
+            .stderr(Stdio::piped())
+            .spawn()
+            .with_context(|| format!("starting PE {rank}"))?;
+        let (errors, sender) = (pe.stderr.take().expect("it is piped"), sender.clone());
+        pes.0.push(pe);
+        // The pipe closes when the PE ends.
+        thread::spawn(move || sender.send((rank, io::read_to_string(errors).unwrap_or_default())));
+    }
+    drop(report_writer);
+    let report = thread::spawn(move || io::read_to_string(&mut report));
+
+    let outcome = endings.iter().take(count).try_for_each(|(rank, errors)| {
+        let status = pes.0[rank].wait()?;
+        match errors.lines().last().and_then(|line| line.split_once(": ")) {
+            _ if status.success() => Ok(()),
+            Some((_program, cause)) if status.code().is_some() => bail!("PE {rank}: {cause}"),
+            _ => bail!("PE {rank} ended with {status}"),
+        }
+    });
+    drop((pes, progress));
+    let report = report.join().expect("reading does not panic")?;
+    outcome.and(
+        io::stdout()
+            .write_all(report.as_bytes())
+            .context("writing the report"),
+    )
+}
+
+/// The parent holds the other end of standard input, so that closes however the parent ends.
+pub fn end_with_parent() {
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(1);
+    });
+}
