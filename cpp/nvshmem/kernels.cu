@@ -1,0 +1,57 @@
+#include <gpubridge/op.h>
+
+#include "nvshmem/kernels.h"
+#include "nvshmem/network_kernels.h"
+
+namespace gpubridge::nvshmem {
+namespace {
+
+constexpr size_t kGatherBlocks = 128;
+
+// All that one thread does: a put or a get, which is then one message, and any signal or wait.
+__global__ void control_kernel(State* state, Request request) {
+  const Engine engine(state);
+  if (request.kind <= GPUBRIDGE_SHMEM_GET && request.bytes > 0 && !engine.has_failed()) {
+    engine.move(request, 0, request.bytes);
+  }
+  engine.control(request);
+}
+
+template <class Use>
+void with_reduce_kernel(uint32_t dtype, Use&& use) {
+  shmem::Reducible::visit(static_cast<DType>(dtype), [&](auto* type) {
+    use(reduce_kernel<std::remove_pointer_t<decltype(type)>>);
+  });
+}
+
+}  // namespace
+
+void launch(cudaStream_t stream, State* state, char* staging, const Request& request) {
+  const auto run = [&](auto* kernel, size_t blocks, unsigned threads, auto... arguments) {
+    void* pointers[] = {&arguments...};
+    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(threads),
+                           pointers, 0, stream));
+  };
+  run(control_kernel, 1, 1, state, request);
+  if (!shmem::moves_data_collectively(request)) return;
+  if (request.kind == GPUBRIDGE_SHMEM_ALL_REDUCE) {
+    with_reduce_kernel(request.dtype, [&](auto* kernel) {
+      run(kernel, kReduceBlocks, kThreads, state, staging, request);
+    });
+  } else {
+    run(gather_kernel, kGatherBlocks, kThreads, state, request);
+  }
+  run(control_kernel, 1, 1, state, request);
+}
+
+void load_kernels() {
+  const auto load = [](auto* kernel) {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  };
+  load(control_kernel);
+  load(gather_kernel);
+  for (uint32_t dtype = 0; dtype < GPUBRIDGE_DTYPE_COUNT; ++dtype) with_reduce_kernel(dtype, load);
+}
+
+}  // namespace gpubridge::nvshmem
