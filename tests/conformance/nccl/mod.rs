@@ -1,0 +1,41 @@
+//! `collectives::Communicator` on NCCL. Ranks are threads, each on its own device.
+
+mod calls;
+mod failures;
+mod results;
+
+use std::thread;
+use std::time::Duration;
+
+use gpubridge::collectives::{Communicator, Options};
+use gpubridge::{Device, Placement, Result, Stream};
+use gpubridge_tests::{Case, Outcome, Target};
+
+pub fn cases() -> Vec<Case> {
+    [calls::cases(), failures::cases(), results::cases()].concat()
+}
+
+/// For ranks that are going to miss it.
+const SHORT: Duration = Duration::from_millis(500);
+
+fn options(rank: usize, size: usize) -> Options {
+    let job = format!("ranks of {}", std::process::id());
+    Options::new().placement(Placement::new(&job, rank, size).expect("the rank is in range"))
+}
+
+fn join(device: &Device, options: Options) -> Result<(Communicator, Stream)> {
+    Ok((Communicator::init_with(device, options)?, device.stream()?))
+}
+
+/// Runs `body` with each rank and its device, side by side.
+fn on_ranks(
+    target: Target,
+    size: usize,
+    body: impl Fn(usize, Device) -> Outcome + Sync,
+) -> Outcome {
+    let run = |rank: usize| body(rank, target.device_at(rank as u32)?);
+    thread::scope(|scope| {
+        let ranks: Vec<_> = (0..size).map(|i| scope.spawn(move || run(i))).collect();
+        ranks.into_iter().try_for_each(|rank| rank.join().unwrap())
+    })
+}
