@@ -4,6 +4,7 @@
 import argparse
 import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -80,7 +81,8 @@ def check(case: Case, gemm: str, device: str, folder: Path) -> None:
         with path.open("wb") as file:
             np.lib.format.write_array(file, array, case.version)
     command = [gemm, str(a), str(b), "-o", str(c), "--device", device, "--json"]
-    run = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    env = os.environ | {"GPUBRIDGE_CACHE_DIR": str(folder)}
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, env=env)
     if case.refusal:
         assert run.returncode == 1 and not c.exists(), "it was not refused"
         assert str(a) in run.stderr and case.refusal in run.stderr, run.stderr

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cudarc")]
 mod cudarc;
+mod dnn;
 mod executor;
 mod ops;
 
@@ -10,6 +11,7 @@ fn main() -> std::process::ExitCode {
         [
             #[cfg(feature = "cudarc")]
             cudarc::cases(),
+            dnn::cases(),
             executor::cases(),
             ops::cases(),
         ]

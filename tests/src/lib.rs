@@ -4,12 +4,14 @@ mod case;
 mod check;
 mod gate;
 mod heap;
+mod reference;
 mod runner;
 
 pub use case::{Case, Outcome, Target};
 pub use check::{assert_fails, eventually, read};
 pub use gate::Gate;
 pub use heap::heap_allocations;
+pub use reference::{Real, activate};
 pub use runner::{is_rerun, rerun, run};
 
 /// The images of the kernels in plugins/kernels.

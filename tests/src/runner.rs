@@ -17,6 +17,8 @@ const PLATFORMS: [&str; 2] = ["host", "cuda"];
 const CHILD: &str = "GPUBRIDGE_TEST_CASE";
 /// Set in a process that [`rerun`] started.
 const RERUN: &str = "GPUBRIDGE_TEST_RERUN";
+/// Each process tunes afresh, and leaves the user's own cache alone.
+const CACHE: &str = "GPUBRIDGE_CACHE_DIR";
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(180);
 
@@ -41,6 +43,9 @@ pub fn run(cases: Vec<Case>) -> ExitCode {
         (case.body)(target).unwrap();
         return ExitCode::SUCCESS;
     }
+    let cache = tempfile::tempdir().expect("a temporary folder");
+    // SAFETY: there is no other thread yet.
+    unsafe { env::set_var(CACHE, cache.path()) };
     let counts = PLATFORMS.map(|platform| (platform, Target { platform }.device_count()));
     let trials = runs.map(|(name, case, target)| {
         let (_, count) = counts
@@ -81,10 +86,12 @@ fn trial(name: String, case: Case, target: Target, devices: gpubridge::Result<us
     })
 }
 
+    let cache = tempfile::tempdir()?;
 fn run_in_child(name: &str, case: &Case) -> Outcome {
     let (status, output) = run_to_end(
         Command::new(env::current_exe()?)
             .env(CHILD, name)
+            .env(CACHE, cache.path())
             .env("GPUBRIDGE_HOST_DEVICES", case.devices.to_string())
             .envs(case.variables.iter().copied()),
     )?;

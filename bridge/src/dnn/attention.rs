@@ -25,9 +25,7 @@ impl Sequences {
     /// For your own kernels: the row at which each of the `max_count` sequences starts, and one more
     /// where the last ends. Those that were not set are empty.
     pub fn offsets(&self) -> View<'_, i32> {
-        self.offsets
-            .slice(..=self.max_count)
-            .expect("the lengths follow the offsets")
+        self.offsets.as_view()
     }
 
     /// The rows of the matrices that it describes.
@@ -130,7 +128,7 @@ impl Stream {
                 );
             }
             Ok(Sequences {
-                offsets: self.zeros(2 * max_count + 1)?,
+                offsets: self.zeros(max_count + 1)?,
                 max_count,
                 max_length: max_length.min(max_tokens),
                 max_tokens,
@@ -158,11 +156,10 @@ impl Stream {
                     lengths.len()
                 );
             }
-            let mut table = SmallVec::<[i32; 130]>::from_elem(0, offsets.len());
+            let mut table = SmallVec::<[i32; 257]>::from_elem(0, offsets.len());
             for index in 0..max_count {
                 let length = lengths.get(index).map_or(0, |&length| length as i32);
                 table[index + 1] = table[index] + length;
-                table[max_count + 1 + index] = length;
             }
             self.upload_into(&table, offsets)
         })

@@ -178,16 +178,41 @@ pub enum Pool {
     Average,
 }
 
+impl Pool {
+    /// As [`Gemm::autotune`](crate::blas::Gemm::autotune), for each shape of input.
+    pub const fn autotune(self, autotune: bool) -> Pooling {
+        Pooling {
+            pool: self,
+            autotune,
+        }
+    }
+}
+
+/// A [`Pool`] and its options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Pooling {
+    pool: Pool,
+    autotune: bool,
+}
+
+impl From<Pool> for Pooling {
+    fn from(pool: Pool) -> Self {
+        pool.autotune(false)
+    }
+}
+
 impl Stream {
     /// Pools `x` into `y`, whose shape is [`Window::output`]. Padding is at most half the window.
     pub fn pool<T: Float>(
         &self,
-        pool: Pool,
+        pool: impl Into<Pooling>,
         window: Window,
         input: Images,
         x: &impl AsView<Element = T>,
         y: &mut impl AsViewMut<Element = T>,
     ) -> Result<()> {
+        let Pooling { pool, autotune } = pool.into();
         during("pool", || {
             let output = window.output(input)?;
             if (0..2).any(|axis| 2 * window.padding[axis] > window.size[axis]) {
@@ -204,6 +229,7 @@ impl Stream {
                 },
                 T::DTYPE,
             );
+            layer.autotune = autotune;
             layer.problem.window = window.shape([input.channels; 3], input.layout);
             layer.problem.images = image_shape(input, output);
             layer.operands.x =

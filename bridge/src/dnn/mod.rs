@@ -13,7 +13,7 @@ mod rows;
 
 pub use attention::{Attention, Sequences};
 pub use convolution::{Conv, Convolution};
-pub use images::{Images, Layout, Pool, Window};
+pub use images::{Images, Layout, Pool, Pooling, Window};
 pub use linear::Linear;
 pub(crate) use plan::Plans;
 pub use rows::{Norm, Residual};

@@ -88,8 +88,8 @@ mod bridge {
         residual: usize,
         keys: usize,
         values: usize,
-        /// i32s: where each sequence starts and where the last ends, then each one's length. A
-        /// sequence may be empty. Rows after the last affect nothing, and are not written.
+        /// i32s: where each sequence starts and where the last ends. A sequence may be empty. Rows
+        /// after the last affect nothing, and are not written.
         offsets: usize,
         y: usize,
         sum: usize,

@@ -21,7 +21,8 @@ impl Demo {
         let (mut command, folder) = (Command::new(program), TempDir::new().unwrap());
         command
             .args(arguments.split_whitespace())
-            .current_dir(&folder);
+            .current_dir(&folder)
+            .env("GPUBRIDGE_CACHE_DIR", folder.path().join("cache"));
         Self { command, folder }
     }
 

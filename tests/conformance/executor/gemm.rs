@@ -1,9 +1,9 @@
 //! Matrix products, against loops in f64.
 
 use gpubridge::ErrorKind::InvalidArgument;
-use gpubridge::blas::{Activation, Float, Gemm};
+use gpubridge::blas::{Activation, Gemm};
 use gpubridge::{Stream, bf16, f16};
-use gpubridge_tests::{Case, Outcome, Target, assert_fails, case, read};
+use gpubridge_tests::{Case, Outcome, Real, Target, activate, assert_fails, case, read};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 pub fn cases() -> Vec<Case> {
@@ -19,33 +19,6 @@ pub fn cases() -> Vec<Case> {
         case!(every_layout_is_accepted).standin(),
         case!(bad_arguments_are_refused),
     ]
-}
-
-trait Real: Float {
-    const EPSILON: f64;
-    fn narrow(value: f64) -> Self;
-    fn widen(self) -> f64;
-}
-
-macro_rules! real {
-    ($($real:ty, $epsilon:expr, $narrow:expr;)+) => {$(
-        impl Real for $real {
-            const EPSILON: f64 = $epsilon;
-            fn narrow(value: f64) -> Self {
-                $narrow(value)
-            }
-            fn widen(self) -> f64 {
-                self.into()
-            }
-        }
-    )+};
-}
-
-real! {
-    f16, 1e-3, f16::from_f64;
-    bf16, 8e-3, bf16::from_f64;
-    f32, 2e-6, |value| value as f32;
-    f64, 1e-14, |value| value;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,28 +57,6 @@ const PLAIN: Problem = Problem {
     activation: Activation::Identity,
     autotune: false,
 };
-
-fn activate(activation: Activation, x: f64) -> f64 {
-    use std::f64::consts::PI;
-    match activation {
-        Activation::Relu => x.max(0.0),
-        Activation::Gelu if x.abs() > 9.0 => x.max(0.0),
-        // The normal distribution's integral, by its series of positive terms.
-        Activation::Gelu => {
-            let terms = (1..200).scan(x, |term, i| {
-                Some(std::mem::replace(
-                    term,
-                    *term * x * x / f64::from(2 * i + 1),
-                ))
-            });
-            x * (0.5 + terms.sum::<f64>() * (-x * x / 2.0).exp() / (2.0 * PI).sqrt())
-        }
-        Activation::GeluTanh => {
-            x / 2.0 * (1.0 + ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
-        }
-        _ => x,
-    }
-}
 
 impl Problem {
     /// The leading dimension, batch stride and length of A, B and C.
@@ -201,7 +152,7 @@ impl Problem {
             return Ok(());
         }
         // cuBLASLt's fused tanh is the hardware's approximation.
-        let is_rough = self.activation == Activation::GeluTanh && target.platform != "host";
+        let is_rough = self.activation == Activation::GeluTanh && !target.is_host();
         let epsilon = T::EPSILON.max(if is_rough { 2e-4 } else { 0.0 });
         let expected = self.reference(data.map(|data| data.into_iter().map(T::widen).collect()));
         for (index, (actual, (expected, scale))) in actual.into_iter().zip(expected).enumerate() {
