@@ -1,0 +1,181 @@
+#include "cuda/cudnn_library.h"
+
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "core/dynamic_library.h"
+#include "core/registry.h"
+#include "cuda/cublas_lt.h"
+#include "gpubridge/bridge/src/ffi.rs.h"
+
+#define GPUBRIDGE_CUDNN_SUFFIX ".so." GPUBRIDGE_STRINGIFY(CUDNN_MAJOR)
+
+namespace gpubridge::gpu {
+namespace {
+
+constexpr const char* kCure =
+    "install cuDNN or NVIDIA's nvidia-cudnn wheel, or name its folder in GPUBRIDGE_LIBRARY_PATH";
+
+// cuDNN compiles its fused kernels with NVRTC, and without it offers only the others.
+bool open_nvrtc() {
+  try {
+    const std::string major = std::to_string(CUDART_VERSION / 1000);
+    const core::DynamicLibrary nvrtc("libnvrtc.so." + major, "");
+    int version[2] = {};
+    core::Symbol<int(int*, int*)>(nvrtc, "nvrtcVersion").function(&version[0], &version[1]);
+    // NVRTC does not look beside itself for this.
+    core::DynamicLibrary("libnvrtc-builtins.so." + major + '.' + std::to_string(version[1]), "");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+struct Cudnn {
+  core::DynamicLibrary library{"libcudnn" GPUBRIDGE_CUDNN_SUFFIX, kCure};
+  std::string version = open_parts();
+
+  GPUBRIDGE_SYMBOL(get_version, cudnnGetVersion);
+  GPUBRIDGE_SYMBOL(error_string, cudnnGetErrorString);
+  GPUBRIDGE_SYMBOL(last_error, cudnnGetLastErrorString);
+  GPUBRIDGE_SYMBOL(create, cudnnCreate);
+  GPUBRIDGE_SYMBOL(set_stream, cudnnSetStream);
+  GPUBRIDGE_SYMBOL(get_stream, cudnnGetStream);
+  GPUBRIDGE_SYMBOL(create_descriptor, cudnnBackendCreateDescriptor);
+  GPUBRIDGE_SYMBOL(destroy_descriptor, cudnnBackendDestroyDescriptor);
+  GPUBRIDGE_SYMBOL(set_attribute, cudnnBackendSetAttribute);
+  GPUBRIDGE_SYMBOL(get_attribute, cudnnBackendGetAttribute);
+  GPUBRIDGE_SYMBOL(finalize, cudnnBackendFinalize);
+  GPUBRIDGE_SYMBOL(execute, cudnnBackendExecute);
+
+ private:
+  // cuDNN ends the process if it cannot load a part of itself, or cuBLASLt, so we load them first.
+  // That also keeps it from taking parts from another installation.
+  std::string open_parts() {
+    const auto open = [&](const std::string& part) {
+      const std::string file = "libcudnn_" + part + GPUBRIDGE_CUDNN_SUFFIX;
+      const std::string path = std::filesystem::path(library.path()).replace_filename(file);
+      if (!std::filesystem::exists(path)) {
+        throw Error(GPUBRIDGE_UNAVAILABLE,
+                    library.path() + " has no " + file + " beside it; " + kCure);
+      }
+      core::DynamicLibrary(path, kCure);
+    };
+    open("graph");
+    const size_t found = core::Symbol<size_t()>(library, "cudnnGetVersion").function();
+    const size_t major = found / 10000, minor = found / 100 % 100;
+    library.require_version(
+        major == CUDNN_MAJOR && minor + 1 > CUDNN_MINOR,
+        std::to_string(major) + '.' + std::to_string(minor) + '.' + std::to_string(found % 100),
+        GPUBRIDGE_STRINGIFY(CUDNN_MAJOR) "." GPUBRIDGE_STRINGIFY(
+            CUDNN_MINOR) " or a later " GPUBRIDGE_STRINGIFY(CUDNN_MAJOR) ".x");
+    cublas_lt();
+    for (const char* part : {"heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
+      open(part);
+    }
+    return library.version() + (open_nvrtc() ? "" : ", without NVRTC");
+  }
+};
+
+const Cudnn& cudnn() {
+  static const Cudnn* const instance = new Cudnn;
+  return *instance;
+}
+
+core::LoadedLibrary probe() {
+  return {rust::String::lossy(cudnn().library.path()), cudnn().version};
+}
+
+[[maybe_unused]] const bool registered = core::register_library("cuda", "cudnn", probe);
+
+}  // namespace
+
+const std::string& cudnn_version() { return cudnn().version; }
+
+// Threads may not share a handle. A thread's id passes to a later thread, and its handles with it,
+// so there are about as many as ever ran at once.
+cudnnHandle_t cudnn_handle(const core::Executor& executor) {
+  static std::mutex mutex;
+  static auto* handles =
+      new std::map<std::pair<const core::Executor*, std::thread::id>, cudnnHandle_t>;
+  const std::pair key(&executor, std::this_thread::get_id());
+  {
+    const std::lock_guard lock(mutex);
+    if (auto found = handles->find(key); found != handles->end()) return found->second;
+  }
+  cudnnHandle_t handle = nullptr;
+  check_cudnn(cudnn().create.function(&handle), cudnn().create.name);
+  const std::lock_guard lock(mutex);
+  return (*handles)[key] = handle;
+}
+
+void check_cudnn(cudnnStatus_t status, const char* function) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  char detail[512] = {};
+  cudnnGetLastErrorString(detail, sizeof detail - 1);
+  const bool is_memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+                         status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+  throw Error(is_memory ? GPUBRIDGE_OUT_OF_MEMORY : GPUBRIDGE_VENDOR,
+              std::string(function) + " failed: " + cudnnGetErrorString(status) +
+                  (*detail ? ": " : "") + detail,
+              status);
+}
+
+}  // namespace gpubridge::gpu
+
+// NVIDIA's frontend calls these by name. Like all of a platform's symbols, they are hidden from the
+// rest of the program. The frontend's own dynamic loading would need a shared CUDA runtime, and
+// fails where two versions of that are installed.
+using gpubridge::gpu::cudnn;
+
+size_t cudnnGetVersion() { return cudnn().get_version.function(); }
+
+const char* cudnnGetErrorString(cudnnStatus_t status) {
+  return cudnn().error_string.function(status);
+}
+
+void cudnnGetLastErrorString(char* message, size_t size) {
+  cudnn().last_error.function(message, size);
+}
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+  return cudnn().set_stream.function(handle, stream);
+}
+
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  return cudnn().get_stream.function(handle, stream);
+}
+
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t* descriptor) {
+  return cudnn().create_descriptor.function(type, descriptor);
+}
+
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  return cudnn().destroy_descriptor.function(descriptor);
+}
+
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void* elements) {
+  return cudnn().set_attribute.function(descriptor, name, type, count, elements);
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t room,
+                                       int64_t* count, void* elements) {
+  return cudnn().get_attribute.function(descriptor, name, type, room, count, elements);
+}
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  return cudnn().finalize.function(descriptor);
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t operands) {
+  return cudnn().execute.function(handle, plan, operands);
+}
