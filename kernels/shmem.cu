@@ -76,10 +76,15 @@ GPUBRIDGE_OP("gpubridge.shmem", shmem);
 // A driver loads a kernel at its first launch, and may wait for running kernels to do so. One of
 // those could be another PE's, waiting for this launch. So all are loaded before any PE can wait.
 void load_shmem_kernels([[maybe_unused]] gpubridge::Context& ctx) {
-#if defined(GPUBRIDGE_CUDA)
+#if !defined(GPUBRIDGE_HOST)
   const auto load = [](auto* kernel) {
+#if defined(GPUBRIDGE_ROCM)
+    hipFuncAttributes attributes;
+    gpubridge::check(hipFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+#else
     cudaFuncAttributes attributes;
     gpubridge::check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+#endif
   };
   load(control_kernel);
   load(move_kernel);

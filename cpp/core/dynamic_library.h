@@ -35,6 +35,8 @@ template <class Function>
 struct Symbol {
   Symbol(const DynamicLibrary& library, const char* name)
       : function(reinterpret_cast<Function*>(library.symbol(name))), name(name) {}
+  // For an adapter round the function called `name`.
+  Symbol(Function* function, const char* name) : function(function), name(name) {}
 
   Function* function;
   const char* name;

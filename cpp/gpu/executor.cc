@@ -35,7 +35,8 @@ size_t Executor::enter() const {
 
 void Executor::leave(size_t previous) const noexcept {
   --open_scopes;
-  if (previous) api.context_set_current.function(reinterpret_cast<ContextHandle>(previous));
+  if (!previous) return;
+  static_cast<void>(api.context_set_current.function(reinterpret_cast<ContextHandle>(previous)));
 }
 
 std::unique_ptr<core::Stream> Executor::create_stream(core::Priority priority, bool) const {

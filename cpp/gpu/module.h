@@ -4,31 +4,54 @@
 
 #include "gpu/executor.h"
 
+#if defined(GPUBRIDGE_MORI)
+#include "mori/states.h"
+#endif
+
 namespace gpubridge::gpu {
 
-struct Kernel final : core::Kernel {
+struct Kernel : core::Kernel {
   FunctionHandle handle = nullptr;
 };
 
 class Module final : public core::Module {
  public:
   Module(const Executor& executor, rust::Slice<const uint8_t> image, int max_shared_bytes)
-      : executor_(executor), max_shared_bytes_(max_shared_bytes) {
-    // The copy is aligned, and ends in the NUL that PTX needs.
-    const std::string copy(reinterpret_cast<const char*>(image.data()), image.size());
-    executor_.call(executor_.api.module_load, &handle_, copy.c_str());
+      : executor_(executor),
+        max_shared_bytes_(max_shared_bytes),
+        image_(reinterpret_cast<const char*>(image.data()), image.size()) {
+    executor_.call(executor_.api.module_load, &handle_, image_.c_str());
+#if defined(GPUBRIDGE_MORI)
+    try {
+      const core::Activation activation(executor_);
+      if (const core::Address state = variable(kMoriStateName)) add_mori_state(this, state);
+    } catch (...) {
+      executor_.destroy(executor_.api.module_unload, handle_);
+      throw;
+    }
+#endif
   }
-  ~Module() override { executor_.destroy(executor_.api.module_unload, handle_); }
+  ~Module() override {
+#if defined(GPUBRIDGE_MORI)
+    remove_mori_states(this);
+#endif
+    executor_.destroy(executor_.api.module_unload, handle_);
+  }
 
   std::unique_ptr<core::Kernel> kernel(rust::Str name) const override {
     const Driver& api = executor_.api;
     auto kernel = std::make_unique<Kernel>();
     executor_.call(api.module_function, &kernel->handle, handle_, std::string(name).c_str());
+#if defined(GPUBRIDGE_ROCM)
+    // A kernel may use all of the shared memory without asking.
+    static_cast<void>(max_shared_bytes_);
+#else
     // Allowing all of the shared memory now spares launches a call.
     int static_bytes = 0;
     executor_.call(api.function_attribute, &static_bytes, kStaticSharedBytes, kernel->handle);
     executor_.call(api.function_set_attribute, kernel->handle, kMaxDynamicSharedBytes,
                    max_shared_bytes_ - static_bytes);
+#endif
     return kernel;
   }
 
@@ -46,6 +69,8 @@ class Module final : public core::Module {
  private:
   const Executor& executor_;
   const int max_shared_bytes_;
+  // The copy is aligned and ends in the NUL that PTX needs. HIP goes on pointing into it.
+  const std::string image_;
   ModuleHandle handle_ = nullptr;
 };
 

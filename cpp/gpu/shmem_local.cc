@@ -6,6 +6,7 @@
 #include "core/registry.h"
 #include "core/shmem.h"
 #include "gpu/executor.h"
+#include "gpu/shmem_copy.h"
 #include "gpubridge/bridge/src/ffi.rs.h"
 #include "gpubridge/bridge/src/ffi/shmem.rs.h"
 
@@ -30,12 +31,23 @@ uint64_t this_process() {
   return id;
 }
 
+core::Address allocate_heap(const Executor& executor, size_t bytes) {
+#if defined(GPUBRIDGE_ROCM)
+  // A running kernel does not see another GPU's writes to ordinary memory.
+  void* heap = nullptr;
+  executor.call(executor.api.memory_allocate_as, &heap, bytes, hipDeviceMallocUncached);
+  return core::Address(heap);
+#else
+  return executor.allocate(core::MemoryKind::Device, bytes);
+#endif
+}
+
 class LocalShmem final : public core::Shmem {
  public:
   LocalShmem(const Executor& executor, const core::ShmemSettings& settings)
       : executor_(executor),
         rank_(settings.rank),
-        own_(executor.allocate(core::MemoryKind::Device, settings.heap_bytes)) {}
+        own_(allocate_heap(executor, settings.heap_bytes)) {}
 
   ~LocalShmem() override {
     disconnect();
@@ -60,16 +72,9 @@ class LocalShmem final : public core::Shmem {
     return layout;
   }
 
-  // Plain copies go to the copy engines, and need no ordering beyond the stream's.
   bool submit(const core::Stream& stream, const gpubridge_shmem_request& request) const override {
     if (request.kind == GPUBRIDGE_SHMEM_FENCE || request.kind == GPUBRIDGE_SHMEM_QUIET) return true;
-    if (request.kind > GPUBRIDGE_SHMEM_GET || request.word) return false;
-    auto to = reinterpret_cast<core::Address>(request.to);
-    auto from = reinterpret_cast<core::Address>(request.from);
-    (request.kind == GPUBRIDGE_SHMEM_PUT ? to : from) += heaps_[request.pe] - own_;
-
-    if (request.bytes > 0) stream.copy(to, from, request.bytes);
-    return true;
+    return copy_between_heaps(stream, request, heaps_, rank_);
   }
 
   void disconnect() const noexcept override {

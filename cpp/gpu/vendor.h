@@ -3,6 +3,8 @@
 
 #if defined(GPUBRIDGE_CUDA)
 #include "cuda/driver.h"
+#elif defined(GPUBRIDGE_ROCM)
+#include "rocm/driver.h"
 #else
 #error "cpp/gpu is compiled for a GPU platform"
 #endif

@@ -1,7 +1,8 @@
 // The vocabulary of device code, on every platform.
 //
-// On CUDA this is the toolkit's. On the host it is an imitation that runs the same source on the
-// CPU. Namespace `gpubridge` adds the few things that have no portable spelling in CUDA:
+// On CUDA this is the toolkit's, and on ROCm HIP's. On the host it is an imitation that runs the
+// same source on the CPU. Namespace `gpubridge` adds the few things that have no portable spelling
+// in CUDA:
 //
 //   half, bfloat16, fp8_e4m3, fp8_e5m2   convert explicitly from and to float
 //   warp_size()                          32 or 64; for device code only
@@ -12,8 +13,8 @@
 #ifndef GPUBRIDGE_KERNEL_H_
 #define GPUBRIDGE_KERNEL_H_
 
-#if defined(GPUBRIDGE_HOST) + defined(GPUBRIDGE_CUDA) != 1
-#error "Define exactly one of GPUBRIDGE_HOST and GPUBRIDGE_CUDA, as gpubridge-build does."
+#if defined(GPUBRIDGE_HOST) + defined(GPUBRIDGE_CUDA) + defined(GPUBRIDGE_ROCM) != 1
+#error "Define exactly one of GPUBRIDGE_HOST, GPUBRIDGE_CUDA and GPUBRIDGE_ROCM."
 
 #elif defined(GPUBRIDGE_CUDA)
 
@@ -29,15 +30,15 @@ inline constexpr LaneMask kAllLanes = 0xffffffff;
 
 #ifdef __CUDACC__
 __device__ inline int warp_size() { return 32; }
-
-template <class T>
-__device__ T* dynamic_shared() {
-  extern __shared__ __align__(16) unsigned char gpubridge_dynamic_shared[];
-  return reinterpret_cast<T*>(gpubridge_dynamic_shared);
-}
 #endif
 
 }  // namespace gpubridge
+
+#define GPUBRIDGE_KERNEL(name) static_assert(true)
+
+#elif defined(GPUBRIDGE_ROCM)
+
+#include <gpubridge/rocm/language.h>
 
 #define GPUBRIDGE_KERNEL(name) static_assert(true)
 
@@ -67,6 +68,14 @@ using half = ::__half;
 using bfloat16 = ::__nv_bfloat16;
 using fp8_e4m3 = ::__nv_fp8_e4m3;
 using fp8_e5m2 = ::__nv_fp8_e5m2;
+
+#if defined(__CUDACC__) || defined(GPUBRIDGE_ROCM)
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ __align__(16) unsigned char gpubridge_dynamic_shared[];
+  return reinterpret_cast<T*>(gpubridge_dynamic_shared);
+}
+#endif
 
 }  // namespace gpubridge
 

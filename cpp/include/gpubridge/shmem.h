@@ -14,7 +14,8 @@
 #include "gpubridge/op.h"
 #include "gpubridge/shmem/world.h"
 
-#if defined(GPUBRIDGE_HOST) || defined(__CUDACC__)
+#if defined(GPUBRIDGE_HOST) || defined(__CUDACC__) || \
+    (defined(GPUBRIDGE_ROCM) && !defined(GPUBRIDGE_NO_DEVICE_CODE))
 #include "gpubridge/shmem/symbol.h"
 #endif
 

@@ -23,8 +23,8 @@ extern "C" __global__ void dump_indices(uint32_t* out) {
   const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
   uint3* record = reinterpret_cast<uint3*>(out);
   record += 2 * (block * blockDim.x * blockDim.y * blockDim.z + thread);
-  record[0] = blockIdx;
-  record[1] = threadIdx;
+  record[0] = make_uint3(blockIdx.x, blockIdx.y, blockIdx.z);
+  record[1] = make_uint3(threadIdx.x, threadIdx.y, threadIdx.z);
 }
 GPUBRIDGE_KERNEL(dump_indices);
 

@@ -87,6 +87,51 @@ void launch(gpubridge_call* call, void (*kernel)(Parameters...), const gpubridge
 }  // namespace detail
 }  // namespace gpubridge
 
+#elif defined(GPUBRIDGE_ROCM)
+
+namespace gpubridge {
+
+using NativeStream = hipStream_t;
+
+// Throws if a call of HIP failed.
+inline void check(hipError_t status, const char* what = "HIP") {
+  if (status == hipSuccess) return;
+  const bool has_no_code =
+      status == hipErrorNoBinaryForGpu || status == hipErrorInvalidDeviceFunction;
+  throw Error(status == hipErrorOutOfMemory ? GPUBRIDGE_OUT_OF_MEMORY : GPUBRIDGE_VENDOR,
+              std::string(what) + " returned " + hipGetErrorName(status) +
+                  (has_no_code ? "; is this GPU in GPUBRIDGE_ROCM_ARCHS?" : ""),
+              status);
+}
+
+namespace detail {
+
+inline constexpr const char* kPlatform = "rocm";
+
+// The first of these calls also tells HIP of this build's kernels; see cpp/rocm/lazy_runtime.cc.
+inline void forget_earlier_errors() { static_cast<void>(hipGetLastError()); }
+inline void check_launches() {
+  // A query that finds work unfinished is no failure.
+  const hipError_t status = hipGetLastError();
+  if (status != hipErrorNotReady) gpubridge::check(status, "a launch or runtime call");
+}
+
+template <class... Parameters, class... Arguments>
+void launch(gpubridge_call* call, void (*kernel)(Parameters...), const gpubridge_grid& grid,
+            Arguments&&... arguments) {
+  const auto dimensions = [](const uint32_t* axes) { return dim3(axes[0], axes[1], axes[2]); };
+  [&](Parameters... converted) {
+    void* addresses[] = {&converted..., nullptr};
+    gpubridge::check(hipLaunchKernel(reinterpret_cast<const void*>(kernel), dimensions(grid.blocks),
+                                     dimensions(grid.threads), addresses, grid.shared_bytes,
+                                     static_cast<hipStream_t>(call->stream)),
+                     "hipLaunchKernel");
+  }(std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace detail
+}  // namespace gpubridge
+
 #else
 
 namespace gpubridge {

@@ -1,13 +1,22 @@
-// Correctly rounded conversions between double and narrow floating-point formats.
+// Correctly rounded conversions between double and narrow floating-point formats. ROCm's device
+// code uses them too.
 #ifndef GPUBRIDGE_HOST_FLOAT_FORMAT_H_
 #define GPUBRIDGE_HOST_FLOAT_FORMAT_H_
 
-#include <gpubridge/host/intrinsics.h>
+#include <math.h>
 
 #include <cstdint>
 #include <type_traits>
 
 namespace gpubridge::host::detail {
+
+template <class To, class From>
+To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof(To));
+  return to;
+}
 
 // A sign, an exponent and a fraction. Codes above `kLargest` are infinity, if the format has room
 // for it, and NaN. Values too large to represent become `kOverflow`.

@@ -3,6 +3,7 @@
 #define GPUBRIDGE_HOST_HALF_H_
 
 #include <gpubridge/host/float_format.h>
+#include <gpubridge/host/intrinsics.h>
 #include <gpubridge/host/vector_types.h>
 
 #include <type_traits>

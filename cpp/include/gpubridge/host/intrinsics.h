@@ -3,6 +3,7 @@
 #ifndef GPUBRIDGE_HOST_INTRINSICS_H_
 #define GPUBRIDGE_HOST_INTRINSICS_H_
 
+#include <gpubridge/host/float_format.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -12,14 +13,6 @@
 #include <type_traits>
 
 namespace gpubridge::host::detail {
-
-template <class To, class From>
-To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  std::memcpy(&to, &from, sizeof(To));
-  return to;
-}
 
 // Converts a whole number as a GPU does: it saturates, and NaN gives `nan`.
 template <class Integer>

@@ -27,6 +27,9 @@ static void gpubridge_fill_shmem_symbol([[maybe_unused]] gpubridge::Context& ctx
   const auto* table = reinterpret_cast<const gpubridge_shmem_table*>(address);
 #if defined(GPUBRIDGE_HOST)
   if (gpubridge_shmem_symbol != table) gpubridge_shmem_symbol = table;
+#elif defined(GPUBRIDGE_ROCM)
+  gpubridge::check(hipMemcpyToSymbolAsync(gpubridge_shmem_symbol, &table, sizeof table, 0,
+                                          hipMemcpyHostToDevice, ctx.stream()));
 #else
   gpubridge::check(cudaMemcpyToSymbolAsync(gpubridge_shmem_symbol, &table, sizeof table, 0,
                                            cudaMemcpyHostToDevice, ctx.stream()));

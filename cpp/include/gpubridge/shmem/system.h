@@ -78,9 +78,15 @@ __device__ inline uint64_t compare_exchange(uint64_t* word, uint64_t expected, u
 }
 
 __device__ inline uint64_t now_ns() {
+#if defined(GPUBRIDGE_CUDA)
   uint64_t time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;
+#elif defined(__gfx900__) || defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__)
+  return wall_clock64() * 40;  // 25 MHz
+#else
+  return wall_clock64() * 10;  // 100 MHz
+#endif
 }
 
 __device__ inline void pause(uint64_t) { __nanosleep(200); }
@@ -107,17 +113,21 @@ __device__ __forceinline__ void copy(void* to, const void* from, size_t bytes) {
 
 #endif
 
+// What a bitwise update makes of `old`. For any other it is `value`.
+__device__ inline uint64_t updated(uint64_t old, uint32_t operation, uint64_t value) {
+  return operation == GPUBRIDGE_SHMEM_AND   ? old & value
+         : operation == GPUBRIDGE_SHMEM_OR  ? old | value
+         : operation == GPUBRIDGE_SHMEM_XOR ? old ^ value
+                                            : value;
+}
+
 // Returns what the word held.
 __device__ inline uint64_t update(uint64_t* word, uint32_t operation, uint64_t value,
                                   uint64_t expected) {
   if (operation == GPUBRIDGE_SHMEM_ADD) return fetch_add(word, value);
   if (operation == GPUBRIDGE_SHMEM_SET_IF_EQUAL) return compare_exchange(word, expected, value);
   for (uint64_t old = load(word);;) {
-    const uint64_t next = operation == GPUBRIDGE_SHMEM_AND   ? old & value
-                          : operation == GPUBRIDGE_SHMEM_OR  ? old | value
-                          : operation == GPUBRIDGE_SHMEM_XOR ? old ^ value
-                                                             : value;
-    const uint64_t found = compare_exchange(word, old, next);
+    const uint64_t found = compare_exchange(word, old, updated(old, operation, value));
     if (found == old) return old;
     old = found;
   }
