@@ -86,8 +86,8 @@ fn trial(name: String, case: Case, target: Target, devices: gpubridge::Result<us
     })
 }
 
-    let cache = tempfile::tempdir()?;
 fn run_in_child(name: &str, case: &Case) -> Outcome {
+    let cache = tempfile::tempdir()?;
     let (status, output) = run_to_end(
         Command::new(env::current_exe()?)
             .env(CHILD, name)
