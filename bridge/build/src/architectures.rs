@@ -16,6 +16,12 @@ pub(crate) fn select(version: (u32, u32)) -> Result<Vec<Architecture>> {
     parse(chosen.as_deref().unwrap_or(default_list(version)))
 }
 
+/// The same, with a default that NVSHMEM's device library can be linked for.
+pub(crate) fn select_for_nvshmem(version: (u32, u32)) -> Result<Vec<Architecture>> {
+    let chosen = cargo::text_setting("GPUBRIDGE_CUDA_ARCHS");
+    parse(&chosen.unwrap_or_else(|| default_list(version).replace("110-real;", "")))
+}
+
 /// Machine code runs on later GPUs of its own generation, and PTX on all later ones.
 fn default_list(version: (u32, u32)) -> &'static str {
     match version {

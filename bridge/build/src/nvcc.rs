@@ -26,7 +26,11 @@ impl Nvcc {
         if let Some(required) = &usage.architecture_flags {
             flags.extend(required.iter().map(OsString::from));
         } else {
-            let architectures = architectures::select(sdk.version())?;
+            let architectures = if build.uses_nvshmem {
+                architectures::select_for_nvshmem(sdk.version())?
+            } else {
+                architectures::select(sdk.version())?
+            };
             flags.extend(architectures.iter().map(|each| each.nvcc_flag().into()));
         }
         flags.push("-Wno-deprecated-gpu-targets".into());

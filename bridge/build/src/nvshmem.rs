@@ -11,7 +11,8 @@ impl Build {
     ///
     /// It links NVSHMEM's device library, which needs
     /// [`separable_compilation`](Self::separable_compilation). The program still starts without
-    /// NVSHMEM's host library. Nothing is linked when CUDA is not enabled.
+    /// NVSHMEM's host library. Nothing is linked when CUDA is not enabled. The default
+    /// architectures then leave out `110`, which that library lacks.
     pub fn nvshmem(&mut self) -> &mut Self {
         self.uses_nvshmem = true;
         self.separable_compilation(true)
