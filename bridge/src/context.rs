@@ -22,9 +22,9 @@ impl Context {
     pub fn open(platform: Platform, ordinal: u32) -> Result<&'static Self> {
         let description = platform.native().describe(ordinal).map_err(decode)?;
         let executor = platform.native().open(ordinal).map_err(decode)?;
-        let name = match (platform.name(), ordinal) {
-            ("host", 0) => "host".into(),
-            (platform, _) => format!("{platform}:{ordinal}"),
+        let name = match (platform.code_platform(), ordinal) {
+            ("host", 0) => platform.name().into(),
+            _ => format!("{}:{ordinal}", platform.name()),
         };
         Ok(Box::leak(Box::new(Self {
             platform,
@@ -43,7 +43,13 @@ impl Context {
 
     /// Whether the two devices' streams can wait for each other's events.
     pub fn shares_platform_with(&self, other: &Self) -> bool {
-        std::ptr::eq(self.platform.native(), other.platform.native())
+        self.platform.code_platform() == other.platform.code_platform()
+    }
+
+    /// Whether they are one device, opened through the same platform or not.
+    #[inline]
+    pub fn shares_memory_with(&self, other: &Self) -> bool {
+        self.is(other) || self.ordinal == other.ordinal && self.shares_platform_with(other)
     }
 
     /// Fails with the first cause once the device is lost.

@@ -42,7 +42,7 @@ impl Device {
     /// Opens `"auto"`, `"host"`, or a platform and an ordinal such as `"cuda:1"`.
     ///
     /// `"auto"` is the first GPU, or the host where there is none. A GPU with a broken driver is an
-    /// error, and a named device never falls back to another.
+    /// error, and a named device never falls back to another. XLA's platforms open only by name.
     pub fn open(name: &str) -> Result<Self> {
         during(format_args!("opening the device `{name}`"), || {
             let name = name.trim().to_ascii_lowercase();
@@ -66,6 +66,7 @@ impl Device {
         let is_absent = |error: Error| error.kind() == ErrorKind::NotFound;
         let mut present = Platform::all()
             .into_iter()
+            .filter(|platform| platform.name() == platform.code_platform())
             .filter(|platform| !platform.device_count().is_err_and(is_absent));
         match present.next() {
             Some(platform) => Self::open_on(platform, 0),
@@ -180,8 +181,9 @@ impl Device {
 
 impl DeviceState {
     pub fn enable_peer_access(&self, peer: &Context) -> Result<bool> {
-        if self.context.is(peer) || !self.context.shares_platform_with(peer) {
-            return Ok(self.context.is(peer));
+        let is_same = self.context.shares_memory_with(peer);
+        if is_same || !self.context.shares_platform_with(peer) {
+            return Ok(is_same);
         }
         let mut peers = self.peers.lock();
         if let Some(&(_, is_direct)) = peers.iter().find(|(ordinal, _)| *ordinal == peer.ordinal) {

@@ -38,6 +38,8 @@ mod bridge {
         max_shared_bytes: u32,
         /// Whether the device's memory is the process's own, so that copies need no staging.
         uses_host_memory: bool,
+        /// Whether every stream does its work on the calling thread, before each call returns.
+        is_synchronous: bool,
     }
 
     enum MemoryKind {
@@ -119,6 +121,7 @@ mod bridge {
         include!("core/executor.h");
 
         type Platform;
+        fn code_platform(self: &Platform) -> &str;
         fn device_count(self: &Platform) -> Result<u32>;
         fn describe(self: &Platform, ordinal: u32) -> Result<DeviceDescription>;
         fn open(self: &Platform, ordinal: u32) -> Result<UniquePtr<Executor>>;

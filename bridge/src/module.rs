@@ -50,7 +50,7 @@ impl Device {
     /// # Safety
     /// This loads native code, and a driver trusts the image to be well formed.
     pub unsafe fn load_module(&self, images: &[(&str, &[u8])]) -> Result<Module> {
-        let (context, wanted) = (self.0.context, self.platform().name());
+        let (context, wanted) = (self.0.context, self.platform().code_platform());
         during("loading a module", || {
             context.check()?;
             let Some((_, image)) = images.iter().find(|(platform, _)| *platform == wanted) else {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -33,8 +34,17 @@ pub struct VendorLibrary {
 }
 
 impl Platform {
-    /// The platforms that a Cargo feature of the same name adds, whether or not it is on.
-    pub const OPTIONAL: &[&str] = &["cuda"];
+    /// The platforms that Cargo features add, whether or not they are on.
+    pub const OPTIONAL: &[&str] = &["cuda", "rocm", "xla-host", "xla-cuda"];
+
+    /// The Cargo features that add an [optional](Self::OPTIONAL) platform, as `--features` takes them.
+    pub fn features_for(name: &str) -> &str {
+        match name {
+            "xla-host" => "xla",
+            "xla-cuda" => "xla,cuda",
+            _ => name,
+        }
+    }
 
     /// The platforms that are built in, GPUs first.
     pub fn all() -> Vec<Self> {
@@ -49,7 +59,7 @@ impl Platform {
                 })
             })
             .collect();
-        all.sort_by_key(|platform| platform.name == "host");
+        all.sort_by_key(|platform| platform.code_platform() == "host");
         all
     }
 
@@ -61,9 +71,10 @@ impl Platform {
         }
         let built = all.iter().map(Self::name).collect::<Vec<_>>().join(", ");
         if Self::OPTIONAL.contains(&name) {
+            let features = Self::features_for(name).replace(',', "` feature and its `");
             bail!(
                 NotFound,
-                "the platform `{name}` is not built in (this program has: {built}); turn on gpubridge's `{name}` feature"
+                "the platform `{name}` is not built in (this program has: {built}); turn on gpubridge's `{features}` feature"
             );
         }
         bail!(
@@ -77,6 +88,15 @@ impl Platform {
         &self.name
     }
 
+    /// The platform whose ops and modules its devices run: `cuda` for `xla-cuda`, and otherwise
+    /// usually itself. Devices that agree in this and in their ordinal take each other's buffers.
+    pub fn code_platform(&self) -> &str {
+        match self.native.code_platform() {
+            "" => &self.name,
+            other => other,
+        }
+    }
+
     /// Its devices, in order. The error is [`NotFound`](crate::ErrorKind::NotFound) if the machine
     /// has none, and of another kind if it has some that cannot be used.
     pub fn devices(&self) -> Result<Vec<DeviceDescription>> {
@@ -87,7 +107,11 @@ impl Platform {
 
     /// The math plugins and vendor handles that it offers, such as `blas`.
     pub fn plugins(&self) -> Vec<String> {
-        self.own(ffi::plugins()).collect()
+        let sources = [self.name(), self.code_platform()];
+        let mut keys = ffi::plugins();
+        keys.retain(|key| sources.contains(&key.platform.as_str()));
+        let kinds: BTreeSet<_> = keys.into_iter().map(|key| key.name).collect();
+        kinds.into_iter().collect()
     }
 
     /// Opens each vendor library that it may need, and says how that went.
@@ -99,13 +123,10 @@ impl Platform {
                 status: loaded.map(|loaded| (loaded.path.into(), loaded.version)),
             }
         };
-        self.own(ffi::libraries()).map(probe).collect()
-    }
-
-    fn own(&self, keys: Vec<ffi::RegistryKey>) -> impl Iterator<Item = String> {
-        keys.into_iter()
-            .filter(|key| key.platform == self.name)
-            .map(|key| key.name)
+        let own = ffi::libraries().into_iter();
+        own.filter(|key| key.platform == self.name)
+            .map(|key| probe(key.name))
+            .collect()
     }
 
     pub(crate) fn device_count(&self) -> Result<u32> {

@@ -30,6 +30,17 @@ enum Owner {
 }
 
 impl Resource {
+    /// Whether work on `context` may use it. Code, graphs and instances stay with their device;
+    /// memory also serves the same device under another platform, unless a fault may have spoiled it.
+    #[inline]
+    pub fn is_usable_on(&self, context: &Context) -> bool {
+        let is_memory = || self.address != 0 || matches!(self.owner, Owner::Nobody);
+        self.context.is(context)
+            || is_memory()
+                && self.context.shares_memory_with(context)
+                && self.context.check().is_ok()
+    }
+
     /// Memory that only `stream` may still be using.
     #[inline]
     pub fn allocate(

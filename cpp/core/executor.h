@@ -125,6 +125,10 @@ class Activation {
 class Platform {
  public:
   virtual ~Platform() = default;
+  // The other platform whose code its devices run, if any. They then take that platform's ops,
+  // modules and memory, and its plugins where this one registers none. So their streams and events
+  // derive from that platform's.
+  virtual rust::Str code_platform() const { return {}; }
   // At least one. Throws NOT_FOUND if the machine has none, and another kind if they are unusable.
   virtual uint32_t device_count() const = 0;
   // Creates no context.

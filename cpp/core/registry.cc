@@ -42,6 +42,11 @@ class Registry {
     return entries;
   }
 
+  bool contains(rust::Str platform, rust::Str name) {
+    std::lock_guard lock(mutex_);
+    return entries_.count({std::string(platform), std::string(name)}) > 0;
+  }
+
   Entry find(rust::Str platform, rust::Str name) {
     const Key wanted{std::string(platform), std::string(name)};
     std::lock_guard lock(mutex_);
@@ -68,6 +73,8 @@ using Ops = Registry<const gpubridge_plugin*>;
 
 template <class Interface>
 std::unique_ptr<Interface> create(rust::Str platform, rust::Str kind, const Executor& executor) {
+  const rust::Str lender = find_platform(platform)->code_platform();
+  if (!lender.empty() && !Plugins::instance().contains(platform, kind)) platform = lender;
   std::unique_ptr<Plugin> plugin = Plugins::instance().find(platform, kind)(executor);
   if (!dynamic_cast<Interface*>(plugin.get())) {
     throw Error(GPUBRIDGE_NOT_FOUND, "`" + std::string(kind) + "` is another kind of plugin");

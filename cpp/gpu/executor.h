@@ -6,7 +6,7 @@
 namespace gpubridge::gpu {
 
 // A GPU's primary context, which the vendor's runtime and every library built on it share.
-class Executor final : public core::Executor {
+class Executor : public core::Executor {
  public:
   explicit Executor(DeviceHandle device);
 
@@ -37,8 +37,8 @@ class Executor final : public core::Executor {
   void deallocate(core::MemoryKind kind, core::Address memory, size_t bytes) const override;
   size_t free_memory() const override;
   bool enable_peer_access(const core::Executor& peer) const override;
-  size_t enter() const override;
-  void leave(size_t previous) const noexcept override;
+  size_t enter() const final;
+  void leave(size_t previous) const noexcept final;
 
   const Driver& api = driver();
 

@@ -4,10 +4,12 @@
 
 namespace gpubridge::gpu {
 
-class Event final : public core::Event {
+class Event : public core::Event {
  public:
   Event(const Executor& executor, bool timed);
-  ~Event() override { executor_.destroy(executor_.api.event_destroy, handle_); }
+  ~Event() override {
+    if (is_owned_) executor_.destroy(executor_.api.event_destroy, handle_);
+  }
 
   EventHandle handle() const { return handle_; }
 
@@ -15,12 +17,18 @@ class Event final : public core::Event {
   void synchronize() const override;
   double seconds_since(const core::Event& start) const override;
 
- private:
+ protected:
+  Event(const Executor& executor, EventHandle borrowed)
+      : executor_(executor), handle_(borrowed), is_owned_(false) {}
+
   const Executor& executor_;
+
+ private:
   EventHandle handle_ = nullptr;
+  bool is_owned_ = true;
 };
 
-class Stream final : public core::Stream {
+class Stream : public core::Stream {
  public:
   enum Ownership { kOwned, kBorrowed };
 

@@ -80,7 +80,7 @@ class Signal {
   std::condition_variable changed_;
 };
 
-class Event final : public core::Event {
+class Event : public core::Event {
  public:
   explicit Event(const Fault& fault) : fault(fault) {}
 

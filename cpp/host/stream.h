@@ -6,7 +6,7 @@
 
 namespace gpubridge::host_platform {
 
-class Stream final : public core::Stream {
+class Stream : public core::Stream {
  public:
   Stream(const gpubridge_host& host, Fault& fault, core::Priority priority, bool is_immediate);
 
@@ -39,6 +39,9 @@ class Stream final : public core::Stream {
   void begin_capture() const override;
   std::unique_ptr<core::CommandBuffer> end_capture() const override;
   void replay(const core::CommandBuffer& commands) const override;
+
+ protected:
+  bool is_capturing() const { return captured_.has_value(); }
 
  private:
   std::shared_ptr<Signal> signal() const;

@@ -49,7 +49,7 @@ impl Stream {
         let mut is_remote = false;
         for side in [from.resource, to.resource]
             .into_iter()
-            .filter(|side| !side.context.is(own))
+            .filter(|side| !side.is_usable_on(own))
         {
             if !side.context.shares_platform_with(own) {
                 bail!(

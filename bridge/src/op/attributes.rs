@@ -229,7 +229,7 @@ impl Attributes {
 
     pub(super) fn check_weights_are_on(&self, context: &Context) -> Result<()> {
         for (name, Weight { resource, .. }) in self.weights() {
-            if !resource.context.is(context) {
+            if !resource.is_usable_on(context) {
                 bail!(
                     InvalidArgument,
                     "attribute `{name}` should be on {}, but is on {}",

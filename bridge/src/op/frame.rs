@@ -203,7 +203,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     fn is_suitable(&self, parameter: &Parameter, given: &Given<'_>) -> bool {
-        let is_own = |span: &Span<'_>| span.resource.context.is(self.context);
+        let is_own = |span: &Span<'_>| span.resource.is_usable_on(self.context);
         let suits = match (parameter.role, given) {
             (
                 Role::In | Role::Out | Role::InOut,

@@ -66,7 +66,7 @@ impl Platform {
             .into_iter()
             .filter(|definition| definition.check_version().is_ok() && !definition.is_builtin())
             .map(|definition| definition.signature.clone());
-        all.filter(|signature| signature.platform == self.name())
+        all.filter(|signature| signature.platform == self.code_platform())
             .collect()
     }
 }
@@ -97,7 +97,8 @@ impl Op {
             if name.starts_with(registry::BUILTIN_PREFIX) {
                 bail!(NotFound, "names that start so are the library's own");
             }
-            let definition = registry::find(definitions, cure, device.platform().name(), name)?;
+            let platform = device.platform().code_platform();
+            let definition = registry::find(definitions, cure, platform, name)?;
             let (context, signature) = (device.0.context, &definition.signature);
             if let Some(name) = attributes.first_name().filter(|_| !signature.has_state) {
                 bail!(

@@ -88,7 +88,7 @@ impl Submission<'_> {
             Some(definition) => definition,
             None => {
                 let name = format!("{BUILTIN_PREFIX}{}", BUILTIN_NAMES[builtin as usize]);
-                let platform = self.context().platform.name();
+                let platform = self.context().platform.code_platform();
                 let found = registry::find(&registry::linked(), registry::CURE, platform, &name)?;
                 cell.get_or_init(|| found)
             }

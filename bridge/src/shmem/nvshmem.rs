@@ -43,7 +43,8 @@ pub fn fill_builds<'a>(
     definitions: impl IntoIterator<Item = &'a Arc<Definition>>,
 ) -> Result<()> {
     let is_locator = |each: &&Arc<Definition>| {
-        each.signature.name == LOCATOR && each.signature.platform == device.platform().code_platform()
+        each.signature.name == LOCATOR
+            && each.signature.platform == device.platform().code_platform()
     };
     for locator in definitions.into_iter().filter(is_locator) {
         let mut state = State::default();

@@ -50,7 +50,8 @@ fn fillers<'a>(
     definitions: impl Iterator<Item = &'a Arc<Definition>>,
 ) -> impl Iterator<Item = &'a Arc<Definition>> {
     definitions.filter(|each| {
-        each.signature.name == FILLER && each.signature.platform == device.platform().name()
+        each.signature.name == FILLER
+            && each.signature.platform == device.platform().code_platform()
     })
 }
 

@@ -78,6 +78,7 @@ impl Device {
 
     fn create_stream(&self, priority: Priority, is_immediate: bool) -> Result<Stream> {
         let context = self.0.context;
+        let is_immediate = is_immediate || context.description.is_synchronous;
         let priority = match priority {
             Priority::Low => ffi::Priority::Low,
             Priority::Normal => ffi::Priority::Normal,

@@ -38,7 +38,7 @@ impl Recording {
         // The host reads pinned memory through borrows, which a replay knows nothing of.
         if uses
             .iter()
-            .any(|each| each.resource.is_pinned || !each.resource.context.is(self.context))
+            .any(|each| each.resource.is_pinned || !each.resource.is_usable_on(self.context))
         {
             bail!(
                 NotCapturable,

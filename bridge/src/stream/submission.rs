@@ -50,7 +50,8 @@ impl Stream {
 
     #[inline]
     pub(crate) fn check_own(&self, resource: &Resource) -> Result<()> {
-        if !resource.context.is(self.context()) {
+        if !resource.is_usable_on(self.context()) {
+            resource.context.check()?;
             bail!(
                 InvalidArgument,
                 "an argument belongs to {}, but the stream is on {}",

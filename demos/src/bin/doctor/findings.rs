@@ -131,7 +131,8 @@ impl PlatformFindings {
             name: name.into(),
             status: Status::NotBuiltIn,
             problem: Some(format!(
-                "{problem} (cargo build --release --features {name})"
+                "{problem} (cargo build --release --features {})",
+                Platform::features_for(name)
             )),
             devices: Vec::new(),
             libraries: Vec::new(),
