@@ -37,14 +37,17 @@ impl<T: Send + 'static> Drop for Deferred<T> {
         static FIRST: Once = Once::new();
         FIRST.call_once(stop_before_exit_handlers);
         let value = self.0.take();
-        CLEANERS.spawn(Box::new(move || {
-            let _running = RUNNING.read_recursive();
-            if EXITING.load(Ordering::SeqCst) {
-                std::mem::forget(value);
-            } else {
-                drop(value);
-            }
-        }));
+        CLEANERS.spawn(Box::new(move || unless_exiting(|| drop(value))));
+    }
+}
+
+/// Runs `cleanup`, and holds an exit back for it. During an exit, leaks it instead.
+pub fn unless_exiting(cleanup: impl FnOnce()) {
+    let _running = RUNNING.read_recursive();
+    if EXITING.load(Ordering::SeqCst) {
+        std::mem::forget(cleanup);
+    } else {
+        cleanup();
     }
 }
 

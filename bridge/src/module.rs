@@ -63,6 +63,7 @@ impl Device {
             let symbol = context.result(native.variable(symbols::MODULE_SYMBOL))?;
             if symbol != 0 {
                 symbols::fill_module(self, symbol)?;
+                crate::shmem::nvshmem::fill_module(self, &native)?;
             }
             Ok(Module {
                 native,

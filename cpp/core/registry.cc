@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/collectives.h"
 #include "core/dnn.h"
 #include "core/shmem.h"
 #include "gpubridge/bridge/src/ffi.rs.h"
@@ -124,6 +125,11 @@ std::unique_ptr<Dnn> create_dnn(rust::Str platform, const Executor& executor) {
 std::unique_ptr<ShmemProvider> create_shmem_provider(rust::Str platform, rust::Str name,
                                                      const Executor& executor) {
   return create<ShmemProvider>(platform, "shmem." + std::string(name), executor);
+}
+
+std::unique_ptr<CollectivesProvider> create_collectives_provider(rust::Str platform, rust::Str name,
+                                                                 const Executor& executor) {
+  return create<CollectivesProvider>(platform, "collectives." + std::string(name), executor);
 }
 
 std::unique_ptr<HandlePool> create_handle_pool(rust::Str platform, rust::Str library,

@@ -12,6 +12,7 @@ mod bridge {
         rank: u32,
         size: u32,
         heap_bytes: usize,
+        timeout_ns: u64,
     }
 
     struct ShmemLayout {

@@ -20,7 +20,7 @@ pub use arguments::{Arg, Args};
 pub use attributes::{Attributes, IntoAttribute, Weight};
 pub use library::Library;
 pub use outputs::{Bounded, Returned};
-pub(crate) use registry::{Definition, linked as linked_definitions};
+pub(crate) use registry::{Definition, all as all_definitions, linked as linked_definitions};
 pub(crate) use services::{Builtin, Services};
 pub use signature::{Parameter, Role, Signature};
 
@@ -115,6 +115,7 @@ impl Op {
                         .is_some_and(|other| Arc::ptr_eq(code, other))
                 };
                 shmem::symbols::fill_library(device, definitions.iter().filter(is_sibling))?;
+                shmem::nvshmem::fill_builds(device, definitions.iter().filter(is_sibling))?;
             }
             if signature.uses_shmem && signature.has_state {
                 shmem::Pe::require_any(context)?;

@@ -19,6 +19,7 @@ pub(crate) enum Builtin {
     GemmEpilogue,
     Shmem,
     LoadShmemKernels,
+    CopyNvshmemState,
     Attention,
     ChannelsLast,
     Convolution,
@@ -29,11 +30,12 @@ pub(crate) enum Builtin {
     Softmax,
 }
 
-const BUILTIN_NAMES: [&str; 12] = [
+const BUILTIN_NAMES: [&str; 13] = [
     "fill64",
     "gemm_epilogue",
     "shmem",
     "load_shmem_kernels",
+    "copy_nvshmem_state",
     "attention",
     "channels_last",
     "convolution",

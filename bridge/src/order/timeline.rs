@@ -181,7 +181,7 @@ impl Timeline {
     }
 
     /// The first submission that is not known to have run.
-    pub(super) fn next_incomplete(&self) -> u64 {
+    pub fn next_incomplete(&self) -> u64 {
         self.completed.load(Ordering::Acquire) + 1
     }
 }

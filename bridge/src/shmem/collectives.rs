@@ -3,8 +3,9 @@
 use super::World;
 use super::abi::{self, Request};
 use super::world::rank_of;
+use crate::collectives::arguments::{check_gathered, part_of};
 use crate::element::Element;
-use crate::error::{Result, bail, during};
+use crate::error::{Result, during};
 use crate::memory::{AsView, AsViewMut, Span, check_lengths};
 use crate::resource::Use;
 use crate::stream::Stream;
@@ -70,15 +71,7 @@ impl World {
     ) -> Result<()> {
         let (from, to) = (from.as_view().span, to.as_view_mut().span);
         during("all_gather", || {
-            if from.len.checked_mul(self.size()) != Some(to.len) {
-                bail!(
-                    InvalidArgument,
-                    "{} PEs give {} elements each, but the destination has {}",
-                    self.size(),
-                    from.len,
-                    to.len
-                );
-            }
+            check_gathered(from.len, to.len, self.size())?;
             self.exchange(
                 stream,
                 collective::<T>(abi::ALL_GATHER, from, to, from.len),
@@ -99,17 +92,10 @@ impl World {
         let (from, to) = (from.as_view().span, to.as_view_mut().span);
         during("all_to_all", || {
             check_lengths(from.len, to.len)?;
-            if !from.len.is_multiple_of(self.size()) {
-                bail!(
-                    InvalidArgument,
-                    "{} elements do not divide among {} PEs",
-                    from.len,
-                    self.size()
-                );
-            }
+            let part = part_of(from.len, self.size())?;
             self.exchange(
                 stream,
-                collective::<T>(abi::ALL_TO_ALL, from, to, from.len / self.size()),
+                collective::<T>(abi::ALL_TO_ALL, from, to, part),
                 from,
                 to,
             )

@@ -44,6 +44,7 @@ pub(crate) mod abi;
 mod allocation;
 mod collectives;
 mod heap;
+pub(crate) mod nvshmem;
 mod one_sided;
 mod pe;
 mod signals;
