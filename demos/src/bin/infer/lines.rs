@@ -6,12 +6,18 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The lines of UTF-8, or of UTF-16 that has a byte order mark, without their endings.
-pub fn lines(input: impl Read) -> impl Iterator<Item = Result<String>> {
-    let decoded = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input);
-    BufReader::new(decoded).split(b'\n').map(|line| {
+pub fn lines(input: impl Read + 'static) -> impl Iterator<Item = Result<String>> {
+    let mut input = BufReader::new(input);
+    // The decoder waits for a mark's three bytes, which a short line in a pipe would not bring.
+    let decoded: Box<dyn BufRead> = match input.fill_buf() {
+        Ok([0xef | 0xfe | 0xff, ..]) => {
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            let decoder = decoder.utf8_passthru(true).strip_bom(true);
+            Box::new(BufReader::new(decoder.build(input)))
+        }
+        _ => Box::new(input),
+    };
+    decoded.split(b'\n').map(|line| {
         let mut line = line?;
         line.pop_if(|last| *last == b'\r');
         let text = String::from_utf8(line).context(NOT_TEXT)?;
