@@ -17,7 +17,7 @@ use crate::gemm::Shape;
 
 /// One process, started when it is first needed, that holds one product at a time.
 pub struct Python {
-    interpreter: PathBuf,
+    pub interpreter: PathBuf,
     process: Option<Rc<RefCell<Process>>>,
 }
 
@@ -41,7 +41,7 @@ impl Python {
     ) -> Result<Prepared<T>> {
         let process = match &self.process {
             Some(process) => Rc::clone(process),
-            None => match Process::start(&self.interpreter) {
+            None => match Process::start(&self.interpreter, include_str!("../peer.py")) {
                 Ok(process) => Rc::clone(self.process.insert(Rc::new(process.into()))),
                 Err(error) => return Ok(Err(format!("{}: {error}", self.interpreter.display()))),
             },
@@ -61,26 +61,32 @@ impl Python {
             return Ok(Err(absence.into()));
         }
         let result = bytemuck::pod_collect_to_vec(&std::fs::read(folder.path().join("c"))?);
-        let routine = move |count: u64| {
-            let reply = process.borrow_mut().ask(&json!({ "count": count }))?;
-            let seconds = reply["seconds"].as_f64().context("Python gave no time")?;
-            Ok(Duration::from_secs_f64(seconds))
-        };
-        Ok(Ok((result, Box::new(routine))))
+        Ok(Ok((result, timed(process, json!({})))))
     }
 }
 
-struct Process {
+/// A routine that adds its count to `request`.
+pub fn timed(process: Rc<RefCell<Process>>, mut request: Value) -> Routine {
+    Box::new(move |count| {
+        request["count"] = count.into();
+        let reply = process.borrow_mut().ask(&request)?;
+        let seconds = reply["seconds"].as_f64().context("Python gave no time")?;
+        Ok(Duration::from_secs_f64(seconds))
+    })
+}
+
+/// A script that answers each line of JSON with one.
+pub struct Process {
     child: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
 }
 
 impl Process {
-    fn start(interpreter: &Path) -> io::Result<Self> {
+    pub fn start(interpreter: &Path, script: &str) -> io::Result<Self> {
         let mut command = Command::new(interpreter);
         command
-            .args(["-c", include_str!("../peer.py")])
+            .args(["-c", script])
             // These can hold OpenBLAS to slower kernels than the processor has.
             .env_remove("OPENBLAS_CORETYPE")
             .env_remove("OPENBLAS_L2_SIZE")
@@ -103,7 +109,7 @@ impl Process {
     }
 
     /// The process is stopped between requests, since OpenBLAS's threads spin long after their work.
-    fn ask(&mut self, request: &Value) -> Result<Value> {
+    pub fn ask(&mut self, request: &Value) -> Result<Value> {
         self.signal(libc::SIGCONT);
         self.requests.write_all(format!("{request}\n").as_bytes())?;
         let mut reply = String::new();

@@ -22,6 +22,18 @@ pub struct Suite<'a> {
     rows: Vec<Row>,
 }
 
+/// The error of a comparison that needs what this machine lacks. Its row is skipped.
+#[derive(Debug)]
+pub struct Absent(pub String);
+
+impl std::fmt::Display for Absent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Absent {}
+
 /// Whether other threads want a quarter of the processors or more, at each of a few moments.
 fn is_machine_busy() -> bool {
     let processors = std::thread::available_parallelism().map_or(1, usize::from);
@@ -50,7 +62,7 @@ impl<'a> Suite<'a> {
     }
 
     pub fn is_cuda(&self) -> bool {
-        self.device.platform().name() == "cuda"
+        self.device.platform().code_platform() == "cuda"
     }
 
     pub fn is_standin(&self) -> bool {
@@ -106,8 +118,11 @@ impl<'a> Suite<'a> {
         // cudarc panics where a library is missing, and criterion has no other way to fail.
         let outcome = catch_unwind(AssertUnwindSafe(|| run(self, &name)))
             .unwrap_or_else(|_| Err(anyhow!("it panicked, as shown above")))
-            .unwrap_or_else(|error| Outcome::Failed {
-                reason: format!("{error:#}"),
+            .unwrap_or_else(|error| match error.downcast() {
+                Ok(Absent(reason)) => Outcome::Skipped { reason },
+                Err(error) => Outcome::Failed {
+                    reason: format!("{error:#}"),
+                },
             });
         self.standin.inspect(|standin| standin.discard(false));
         self.rows.push(Row {
