@@ -37,6 +37,21 @@ fn main() -> Result<(), Error> {
                 .cloned(),
         );
     }
+    if cfg!(feature = "mori") {
+        sdk_libraries.extend(build.enable_mori()?);
+    }
+    if cfg!(feature = "cudnn") {
+        sdk_libraries.extend(build.use_cudnn()?);
+    }
+    let openshmem = cfg!(feature = "openshmem").then(Sdk::find_openshmem);
+    let openshmem = openshmem.transpose()?.flatten();
+    sdk_libraries.extend(openshmem.iter().flat_map(Sdk::library_dirs).cloned());
+    let xla = cfg!(feature = "xla").then(|| Runtime::Xla.find());
+    let xla = xla.transpose()?.flatten();
+    if let Some(xla) = &xla {
+        let wheels = ["cublas", "cuda_runtime", "cudnn"];
+        sdk_libraries.extend(wheels.map(|name| xla.root.join(format!("../nvidia/{name}/lib"))));
+    }
     let sdk_libraries = env::join_paths(sdk_libraries).unwrap_or_default();
     println!(
         "cargo::rustc-env=GPUBRIDGE_SDK_LIBRARY_PATH={}",
@@ -56,7 +71,47 @@ fn main() -> Result<(), Error> {
     let out_dir = env::var("OUT_DIR").expect("Cargo sets OUT_DIR");
     build
         .include("cpp")
-        .include(format!("{out_dir}/cxxbridge/include"))
+        .include(format!("{out_dir}/cxxbridge/include"));
+    if cfg!(feature = "torch") {
+        torch(build.clone())?;
+    }
+    if cfg!(feature = "nvshmem") {
+        // Apart, so that no other kernel becomes relocatable.
+        build
+            .clone()
+            .nvshmem()
+            .cuda_file("cpp/nvshmem/kernels.cu")
+            .cuda_files(sources(
+                "nvshmem",
+                ["library", "provider", "runtime", "state"],
+            ))
+            .compile("gpubridge_nvshmem")?;
+    }
+    if cfg!(feature = "mori") {
+        build.rocm_files(sources("mori", ["preconditions", "provider", "states"]));
+    }
+    if let Some(sdk) = &openshmem {
+        let files = sources("openshmem", ["collectives", "provider", "runtime", "static_data"]);
+        build.includes(sdk.include_dirs()).host_files(files);
+    }
+    let gpu = sources("gpu", ["executor", "platform", "shmem_local", "stream"]);
+    if cfg!(feature = "cudnn") {
+        build.cuda_files(sources("cuda", ["cudnn", "cudnn_library"]));
+        build.cuda_file("cpp/cuda/cudnn_sequences.cu");
+    }
+    if cfg!(feature = "nccl") {
+        build.cuda_file("cpp/gpu/collectives.cc");
+    }
+    if let Some(xla) = &xla {
+        // With the rest, since its platforms extend the host's and CUDA's classes.
+        let version = format!("{:?}", xla.version);
+        build
+            .link_runtime(Runtime::Xla)?
+            .define("GPUBRIDGE_TENSORFLOW_VERSION", version.as_str())
+            .host_file("cpp/xla/host.cc")
+            .cuda_files(sources("xla", ["cuda", "cuda_math"]));
+    }
+    build
         .cpp_files(generated.get_files())
         .cpp_files(sources("core", ["dynamic_library", "registry"]))
         .host_files(sources(

@@ -34,6 +34,15 @@
 //! |---|---|
 //! | `cuda` | the `cuda` platform; the program still starts on a machine with no driver |
 //! | `cudarc` | streams and buffers shared with the cudarc crate |
+//! | `openshmem` | Open MPI's OpenSHMEM as a provider of [`shmem`], for clusters of CPUs |
+//! | `cudnn` | [`dnn`] on CUDA through cuDNN 9, beside the library's own kernels |
+//! | `nccl` | [`collectives`] on CUDA, through NCCL |
+//! | `nvshmem` | the `nvshmem` provider of [`shmem`] |
+//! | `rocm` | the `rocm` platform, which has not run on a GPU and has no BLAS; the program still starts with no HIP |
+//! | `mori` | the `mori` provider of [`shmem`], on `rocm` |
+//! | `tensorpipe` | messages of tensors between processes, through the TensorPipe in libtorch |
+//! | `torch` | libtorch's operators and models, and Gloo as the host's collectives |
+//! | `xla` | XLA's StreamExecutor, as the platform `xla-host`, and with `cuda` as `xla-cuda` |
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("gpubridge runs on 64-bit Linux");

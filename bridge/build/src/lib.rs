@@ -34,6 +34,13 @@
 //! | `CONDA_PREFIX`, `VIRTUAL_ENV` | The last places where the SDK is looked for. |
 //! | `GPUBRIDGE_CUDA_ARCHS` | GPU architectures as CMake writes them: `80,90a-real,120-virtual`. |
 //! | `GPUBRIDGE_CUDART` | `static` (the default) or `shared`: which CUDA runtime is linked. |
+//! | `CUDNN_PATH`, `CUDNN_FRONTEND_PATH` | cuDNN and its frontend's headers, if they are not in `.sdk/cudnn`, pip wheels, the CUDA SDK or the system. |
+//! | `ROCM_PATH`, `HIP_PATH` | The ROCm SDK, likewise. `HIP_CLANG_PATH` is the folder of another Clang for it. |
+//! | `GPUBRIDGE_ROCM_ARCHS` | AMD architectures: `gfx90a,gfx942,gfx1100` unless set. |
+//! | `MORI_HOME`, `MORI_DEVICE_NIC` | MORI, and the network card that its kernels drive: `mlx5`, `bnxt` or `ionic`. |
+//! | `LIBTORCH` | libtorch: its own folder, or the one that PyTorch's wheel was installed into. |
+//! | `OPENSHMEM_HOME` | Open MPI, for the `openshmem` feature. |
+//! | `TENSORFLOW_HOME` | XLA: the folder that TensorFlow's wheel was installed into. |
 //! | `GPUBRIDGE_WERROR` | `1` makes warnings errors. |
 //! | `CXX`, `CXXFLAGS`, `AR` | As in the [`cc`] crate. They also apply to the host half of CUDA code. |
 //! | `LD`, `NM`, `OBJCOPY` | Replace the tools that the C++ compiler names. |

@@ -8,6 +8,7 @@ use crate::build::Scope;
 use crate::compiler::Compiler;
 use crate::library::{Library, Usage};
 use crate::nvcc::Nvcc;
+use crate::runtime::xla;
 use crate::step::{Step, capture};
 use crate::{Build, Platform, Result, Sdk, files, jobs};
 
@@ -64,6 +65,11 @@ impl<'a> Session<'a> {
         if let Some(sdk) = &cuda {
             usage.add_cuda_runtime(sdk)?;
         }
+        if let Some(sdk) = &rocm {
+            // A binary needs it to start only if it makes a call that LAZY_HIP does not take.
+            usage.link(Library::OnDemand(sdk.library("amdhip64")?));
+        }
+        usage.libraries.sort_by_key(xla::shadows_cuda);
         let mut flags: Vec<OsString> = flags.iter().map(OsString::from).collect();
         for include in build.include_dirs()? {
             flags.extend(["-I".into(), include.into()]);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::library::Library;
 use crate::objects::{Session, Unit};
+use crate::runtime::xla;
 use crate::step::Step;
 use crate::{Build, Error, Platform, Result, cargo, files, jobs};
 
@@ -77,6 +78,11 @@ fn anchor_source(session: &Session) -> Result<Option<PathBuf>> {
             body += &format!("  extern char {alias} __asm__(\"{name}\");\n");
             body += &format!("  __asm__ volatile(\"\" : : \"r\"(&{alias}));\n");
         }
+    }
+    // An archive that nothing has referred to yet would lose to a later shared library.
+    if session.nvcc.is_some() && session.usage.libraries.iter().any(xla::shadows_cuda) {
+        body += "  extern char runtime __asm__(\"cudaGetLastError\");\n";
+        body += "  __asm__ volatile(\"\" : : \"r\"(&runtime));\n";
     }
     let source = format!("__attribute__((constructor)) static void anchor() {{\n{body}}}\n");
     let write = || files::write(session.folder.join("anchor.cc"), source);

@@ -7,3 +7,6 @@ mod downstream;
 mod incremental;
 mod linking;
 mod package;
+mod rocm;
+mod torch;
+mod xla;

@@ -1,0 +1,80 @@
+//! XLA's StreamExecutor, from TensorFlow's wheel.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::{Installation, Recipe, Runtime};
+use crate::library::Library;
+use crate::{cargo, files};
+
+/// StreamExecutor has no stable interface.
+const SUPPORTED: &str = "2.21.";
+/// It holds StreamExecutor and the CUDA platform. The far larger library that registers the Host
+/// platform lies beside it, and is opened when that platform is first used.
+const LIBRARY: &str = "libtensorflow_framework.so.2";
+
+pub(super) const RECIPE: Recipe = Recipe {
+    feature: "xla",
+    wanted: "TensorFlow 2.21",
+    variable: "TENSORFLOW_HOME",
+    package: "tensorflow",
+    open,
+    requirement: "--no-deps tensorflow==2.21.0",
+};
+
+/// Whether this is TensorFlow's library, which also exports every function of CUDA, cuBLAS and
+/// cuDNN, as a stub that calls CUDA 12. The linker must meet the real ones first.
+pub(crate) fn shadows_cuda(library: &Library) -> bool {
+    library.path().is_some_and(|path| path.ends_with(LIBRARY))
+}
+
+/// NVIDIA's libraries in the wheels beside libtorch, if the program has libtorch too. Were they
+/// loaded only as its dependencies, they would come after those stubs, which it would then bind to.
+fn libraries_of_torch() -> Vec<PathBuf> {
+    const SHADOWED: [&str; 9] = [
+        "cublas", "cublasLt", "cudart", "cudnn", "cufft", "cupti", "cusolver", "cusparse", "nccl",
+    ];
+    let is_own_build = cargo::published("root").is_none();
+    let has_torch = cargo::published("torch_root").is_some()
+        || is_own_build && env::var_os("CARGO_FEATURE_TORCH").is_some();
+    // A missing libtorch is reported where it is linked.
+    let Some(Ok(Some(torch))) = has_torch.then(|| Runtime::Torch.find()) else {
+        return Vec::new();
+    };
+    let is_shadowed = |file: &PathBuf| {
+        let name = files::name(file);
+        (SHADOWED.iter()).any(|stem| name.starts_with(&format!("lib{stem}.so.")))
+    };
+    let wheels = files::entries(&torch.root.with_file_name("nvidia")).into_iter();
+    let libraries = wheels.flat_map(|wheel| files::entries(&wheel.join("lib")));
+    libraries.filter(is_shadowed).collect()
+}
+
+fn open(root: &Path) -> Result<Installation, String> {
+    let version = wheel_version(root).ok_or("is not an installed wheel of TensorFlow")?;
+    if !version.starts_with(SUPPORTED) {
+        return Err(format!("is TensorFlow {version}, an unsupported version"));
+    }
+    let needed = ["include/xla/stream_executor/stream.h", LIBRARY];
+    if let Some(missing) = needed.iter().find(|file| !root.join(file).is_file()) {
+        return Err(format!("has no {missing}"));
+    }
+    Ok(Installation {
+        root: root.into(),
+        version,
+        include_dirs: vec![root.join("include")],
+        libraries: [libraries_of_torch(), vec![root.join(LIBRARY)]].concat(),
+        has_cuda: root.join("include/third_party/gpus/cuda/include").is_dir(),
+        // Abseil's classes differ without NDEBUG.
+        flags: &["-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=1"],
+    })
+}
+
+/// The headers do not hold it, so it comes from the name of the wheel's record.
+fn wheel_version(root: &Path) -> Option<String> {
+    files::entries(root.parent()?).iter().find_map(|entry| {
+        let name = files::name(entry);
+        let version = name.strip_prefix("tensorflow-")?.strip_suffix(".dist-info");
+        version.map(String::from)
+    })
+}
