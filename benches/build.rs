@@ -3,6 +3,18 @@
 use gpubridge_build::{Build, Error};
 
 fn main() -> Result<(), Error> {
+    #[cfg(feature = "torch")]
+    Build::new()
+        .link_runtime(gpubridge_build::Runtime::Torch)?
+        .host_file("plugins/torch.cc")
+        .cuda_file("plugins/torch.cc")
+        .compile("bench_torch")?;
+    #[cfg(feature = "xla")]
+    Build::new()
+        .link_runtime(gpubridge_build::Runtime::Xla)?
+        .host_file("plugins/xla.cc")
+        .cuda_file("plugins/xla.cc")
+        .compile("bench_xla")?;
     Build::new()
         .file("plugins/empty.cu")
         .compile_module("empty")?;

@@ -31,6 +31,12 @@ fn main() -> Result<(), Error> {
         .cuda_files(&without_kernels)
         .cpp_file("plugins/heap.cc")
         .compile("test_ops")?;
+    #[cfg(feature = "xla")]
+    Build::new()
+        .link_runtime(gpubridge_build::Runtime::Xla)?
+        .host_file("plugins/xla/ops.cc")
+        .cuda_file("plugins/xla/ops.cc")
+        .compile("xla_ops")?;
     libraries()?;
     #[cfg(feature = "cmake")]
     legacy()?;

@@ -9,6 +9,7 @@ use gpubridge::{Buffer, Launch, Library, Stream, Tensor};
 
 use crate::comparison::{BARE, Comparison, Target, looped, queued};
 use crate::suite::Suite;
+use crate::xla::Xla;
 
 const IMAGES: &[(&str, &[u8])] = gpubridge::include_module!("empty");
 /// Carried inside, so that the program is one file.
@@ -68,6 +69,13 @@ fn launch(suite: &Suite, stream: &Stream, second_stream: bool) -> Result<Compari
             Ok(stream.call(&bare, (image, &a, &b, &mut c, count))?)
         }),
     );
+
+    if let Some(xla) = Xla::open(suite, "xla_launch")? {
+        let [a, b, mut c] = three_buffers(&xla.stream)?;
+        let theirs =
+            xla.routine(move |stream, op, count| stream.call(op, (image, &a, &b, &mut c, count)));
+        comparison.peer(Xla::NAME, None, theirs);
+    }
 
     for cudarc in suite.cudarc(second_stream)? {
         let context = cudarc.stream.context();

@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use cudarc::cublaslt::{self, CudaBlasLT, Matmul, MatmulConfig};
 use cudarc::driver::{CudaSlice, DeviceRepr, ValidAsZeroBits};
 use gpubridge::blas::{Activation, Float, Gemm};
-use gpubridge::{Buffer, Stream, bf16, f16};
+use gpubridge::{Buffer, Op, Stream, bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde::Serialize;
 
 use crate::comparison::{BARE, Comparison, Peer, Target, looped, queued};
 use crate::suite::Suite;
+use crate::xla::Xla;
 
 /// C = A * B, or for a linear layer, C = gelu(A * B^T + bias) with GELU's tanh form.
 #[derive(Clone, Copy, Serialize)]
@@ -118,6 +119,7 @@ where
 {
     let (product, mut comparison) = Product::<T>::new(suite, stream, shape)?;
     product.add_bare(stream, &mut comparison)?;
+    product.add_xla(suite, &mut comparison)?;
     product.add_cudarc(suite, &mut comparison)?;
     if !suite.is_standin() {
         product.add_python(suite, "PyTorch", speedup, &mut comparison)?;
@@ -191,6 +193,23 @@ impl<T: Number> Product<T> {
             Ok(multiply(stream, &mut c, count)?)
         });
         comparison.peer(BARE, None, routine);
+        Ok(())
+    }
+
+    /// XLA's BLAS plugin has no epilogue, so it joins plain products only.
+    fn add_xla(&self, suite: &Suite, comparison: &mut Comparison) -> Result<()> {
+        let Shape { m, n, k, is_linear } = self.shape;
+        let Some(xla) = Xla::open(suite, "xla_gemm")?.filter(|_| !is_linear) else {
+            return Ok(());
+        };
+        let (inputs, mut c) = (Rc::clone(&self.on_device), xla.stream.zeros::<T>(m * n)?);
+        let multiply = move |stream: &Stream, op: &Op, c: &mut Buffer<T>, count: u64| {
+            stream.call(op, (&inputs[0], &inputs[1], c, m, n, k, count))
+        };
+        multiply(&xla.stream, &xla.op, &mut c, 1)?;
+        self.check(Xla::NAME, &xla.stream.download(&c)?.wait()?)?;
+        let theirs = xla.routine(move |stream, op, count| multiply(stream, op, &mut c, count));
+        comparison.peer(Xla::NAME, None, theirs);
         Ok(())
     }
 

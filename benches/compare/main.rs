@@ -7,6 +7,9 @@ mod memory;
 mod python;
 mod report;
 mod suite;
+#[cfg(feature = "torch")]
+mod torch;
+mod xla;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -62,6 +65,12 @@ fn run(options: &Options) -> Result<bool> {
         calls::compare(&mut suite);
         memory::compare(&mut suite);
         gemm::compare(&mut suite);
+        xla::compare(&mut suite);
+        layers::compare(&mut suite);
+        models::compare(&mut suite);
+        shmem::compare(&mut suite)?;
+        #[cfg(feature = "torch")]
+        torch::compare(&mut suite);
         rows.extend(suite.into_rows());
     }
     anyhow::ensure!(!rows.is_empty(), "no benchmark matches the filters");

@@ -8,6 +8,7 @@ use gpubridge::Stream;
 
 use crate::comparison::{Comparison, Target, queued};
 use crate::suite::Suite;
+use crate::xla::Xla;
 
 pub fn compare(suite: &mut Suite) {
     suite.overhead("allocate/1MiB", |suite, stream| {
@@ -114,6 +115,11 @@ fn pinned(suite: &Suite, stream: &Stream, data: &[u32]) -> Result<Comparison> {
         black_box(pinned.as_slice()?);
         Ok(())
     }));
+    if let Some(xla) = Xla::open(suite, "xla_round_trip")? {
+        let mut buffer = xla.stream.upload(data)?;
+        let theirs = xla.routine(move |stream, op, count| stream.call(op, (&mut buffer, count)));
+        comparison.peer(Xla::NAME, None, theirs);
+    }
     for cudarc in suite.cudarc(false)? {
         let mut slice = cudarc.stream.clone_htod(data)?;
         // SAFETY: the next line writes all of it.

@@ -41,7 +41,7 @@ class Result:
 
 def read_tests(result: Result, output: str, _: Path) -> None:
     tests = re.findall(
-        r"^test +(?:\[.*?\] +)?(\S+) +\.\.\. (ok|FAILED|ignored)$", output, re.MULTILINE
+        r"^test +(?:\[.*?\] +)?(\S+) +\.\.\. (ok|FAILED|ignored)\b", output, re.MULTILINE
     )
     verdicts = [verdict for _, verdict in tests]
     result.passed, result.failed, result.skipped = map(verdicts.count, ("ok", "FAILED", "ignored"))

@@ -12,6 +12,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// The platform whose ops and modules it runs.
+    pub fn code(&self) -> &'static str {
+        self.platform.trim_start_matches("xla-")
+    }
+
+    /// Whether its devices are the CPU.
+    pub fn is_host(&self) -> bool {
+        self.code() == "host"
+    }
+
     /// Its device of this ordinal.
     pub fn device_at(&self, ordinal: u32) -> gpubridge::Result<Device> {
         Device::open(&format!("{}:{ordinal}", self.platform))
@@ -29,7 +39,18 @@ impl Target {
 
     /// The stand-in driver, if that is what this platform runs on.
     pub fn standin(&self) -> Option<Standin> {
-        Standin::get().filter(|_| self.platform != "host")
+        Standin::get().filter(|_| !self.is_host())
+    }
+
+    /// Whether its streams do their work before each call returns.
+    pub fn is_synchronous(&self) -> bool {
+        let devices = Platform::named(self.platform).and_then(|platform| platform.devices());
+        devices.is_ok_and(|devices| devices[0].is_synchronous)
+    }
+
+    /// Whether it has matrix products.
+    pub fn has_blas(&self) -> bool {
+        Platform::named(self.platform).is_ok_and(|own| own.plugins().contains(&"blas".into()))
     }
 
     pub(crate) fn device_count(&self) -> gpubridge::Result<usize> {
@@ -45,7 +66,9 @@ pub struct Case {
     pub(crate) body: fn(Target) -> Outcome,
     pub(crate) only: Option<&'static str>,
     pub(crate) computes: bool,
+    pub(crate) needs_blas: bool,
     pub(crate) needs_standin: bool,
+    pub(crate) queues_ahead: bool,
     pub(crate) devices: usize,
     pub(crate) is_isolated: bool,
     pub(crate) variables: Vec<(&'static str, &'static str)>,
@@ -70,7 +93,9 @@ impl Case {
             body,
             only: None,
             computes: false,
+            needs_blas: false,
             needs_standin: false,
+            queues_ahead: false,
             devices: 1,
             is_isolated: false,
             variables: Vec::new(),
@@ -93,11 +118,32 @@ impl Case {
         }
     }
 
+    /// It queues work that cannot end yet, so it is skipped where streams are synchronous.
+    pub fn queues_ahead(self) -> Self {
+        Self {
+            queues_ahead: true,
+            ..self
+        }
+    }
+
+    /// It needs matrix products, so it is skipped on a platform that has none.
+    pub fn multiplies(self) -> Self {
+        Self {
+            needs_blas: true,
+            ..self
+        }
+    }
+
     /// It steers the stand-in, in a process of its own, and is skipped on hardware.
     pub fn standin(self) -> Self {
+        self.standin_on("cuda")
+    }
+
+    /// The same, for the stand-in's front end for this platform.
+    pub fn standin_on(self, platform: &'static str) -> Self {
         Self {
             needs_standin: true,
-            ..self.only("cuda").isolated()
+            ..self.only(platform).isolated()
         }
     }
 

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use gpubridge::{Result, Stream};
 use gpubridge_standin::Hold;
 
-use crate::{Target, eventually};
+use crate::{Target, eventually, skip};
 
 /// Keeps a stream from running later work until it is dropped. Use it in isolated cases only.
 ///
@@ -25,8 +25,11 @@ enum Barrier {
 }
 
 impl Target {
-    /// Stalls a stream.
+    /// Stalls a stream, or skips the case where that would stall its own thread.
     pub fn gate(&self, stream: &Stream) -> Result<Gate> {
+        if self.is_synchronous() {
+            skip("a synchronous stream cannot be stalled");
+        }
         if let Some(standin) = self.standin() {
             // The stand-in runs work lazily, and a hold would also stop what came before it.
             stream.synchronize()?;

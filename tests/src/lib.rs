@@ -12,7 +12,7 @@ pub use check::{assert_fails, eventually, read};
 pub use gate::Gate;
 pub use heap::heap_allocations;
 pub use reference::{Real, activate};
-pub use runner::{is_rerun, rerun, run};
+pub use runner::{is_rerun, rerun, rerun_through, run, skip};
 
 /// The images of the kernels in plugins/kernels.
 pub const KERNELS: &[(&str, &[u8])] = gpubridge::include_module!("kernels");

@@ -4,27 +4,37 @@ use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
-use std::{env, fs::File};
+use std::{env, fs::File, panic};
 
 use anyhow::{Context, bail, ensure};
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use wait_timeout::ChildExt;
 
-use crate::{Case, Outcome, Target};
+use crate::{Case, Target};
 
-const PLATFORMS: [&str; 2] = ["host", "cuda"];
+const PLATFORMS: &[&str] = &[
+    "host",
+    "cuda",
+    "rocm",
+    #[cfg(feature = "xla")]
+    "xla-host",
+    #[cfg(feature = "xla")]
+    "xla-cuda",
+];
 /// Names the one case that a child process is to run.
 const CHILD: &str = "GPUBRIDGE_TEST_CASE";
 /// Set in a process that [`rerun`] started.
 const RERUN: &str = "GPUBRIDGE_TEST_RERUN";
 /// Each process tunes afresh, and leaves the user's own cache alone.
 const CACHE: &str = "GPUBRIDGE_CACHE_DIR";
+/// A child's status if its case was skipped. Its last line is the reason.
+const SKIPPED: u8 = 77;
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(180);
 
 /// The `main` of a suite. It takes the usual test filters.
 pub fn run(cases: Vec<Case>) -> ExitCode {
-    let mut runs = PLATFORMS.into_iter().flat_map(|platform| {
+    let mut runs = PLATFORMS.iter().flat_map(|&platform| {
         let suitable = cases
             .iter()
             .filter(move |case| case.only.is_none_or(|only| only == platform));
@@ -40,13 +50,17 @@ pub fn run(cases: Vec<Case>) -> ExitCode {
         let (_, case, target) = runs
             .find(|(name, ..)| *name == wanted)
             .expect("the parent named a case");
-        (case.body)(target).unwrap();
-        return ExitCode::SUCCESS;
+        let Some(reason) = run_here(&case, target).unwrap() else {
+            return ExitCode::SUCCESS;
+        };
+        print!("{reason}");
+        return SKIPPED.into();
     }
     let cache = tempfile::tempdir().expect("a temporary folder");
     // SAFETY: there is no other thread yet.
     unsafe { env::set_var(CACHE, cache.path()) };
-    let counts = PLATFORMS.map(|platform| (platform, Target { platform }.device_count()));
+    let count = |&platform| (platform, Target { platform }.device_count());
+    let counts: Vec<_> = PLATFORMS.iter().map(count).collect();
     let trials = runs.map(|(name, case, target)| {
         let (_, count) = counts
             .iter()
@@ -59,16 +73,20 @@ pub fn run(cases: Vec<Case>) -> ExitCode {
 
 fn trial(name: String, case: Case, target: Target, devices: gpubridge::Result<usize>) -> Trial {
     let required = env::var("GPUBRIDGE_REQUIRE").unwrap_or_default();
-    let is_required =
-        target.platform == "host" || required.split(',').any(|name| name == target.platform);
+    let is_required = target.is_host() || required.split(',').any(|name| name == target.platform);
     let skip = match devices {
         Err(absence) if is_required => return Trial::test(name, || Err(absence.into())),
         Err(_) => Some("no device"),
+        Ok(_) if target.platform != target.code() && target.standin().is_some() => {
+            Some("XLA cannot run on the stand-in")
+        }
+        Ok(_) if case.queues_ahead && target.is_synchronous() => Some("streams are synchronous"),
         Ok(_) if case.computes && target.standin().is_some() => {
             Some("the stand-in computes nothing")
         }
+        Ok(_) if case.needs_blas && !target.has_blas() => Some("no BLAS"),
         Ok(_) if case.needs_standin && target.standin().is_none() => Some("needs the stand-in"),
-        Ok(count) if count < case.devices && target.platform != "host" => Some("too few devices"),
+        Ok(count) if count < case.devices && !target.is_host() => Some("too few devices"),
         Ok(_) => None,
     };
     if let Some(reason) = skip {
@@ -76,17 +94,34 @@ fn trial(name: String, case: Case, target: Target, devices: gpubridge::Result<us
             .with_kind(reason)
             .with_ignored_flag(true);
     }
-    Trial::test(name.clone(), move || {
+    Trial::ignorable_test(name.clone(), move || {
         let outcome = if case.is_isolated {
             run_in_child(&name, &case)
         } else {
-            (case.body)(target)
+            run_here(&case, target)
         };
-        outcome.map_err(|error| Failed::from(format!("{error:?}")))
+        let skipped = outcome.map_err(|error| Failed::from(format!("{error:?}")))?;
+        Ok(skipped.map_or(Completion::Completed, Completion::ignored_with))
     })
 }
 
-fn run_in_child(name: &str, case: &Case) -> Outcome {
+struct Skipped(&'static str);
+
+/// Ends the running case as skipped, for a reason that shows only once it has begun.
+pub fn skip(reason: &'static str) -> ! {
+    panic::resume_unwind(Box::new(Skipped(reason)))
+}
+
+/// Gives the reason, if the case was skipped.
+fn run_here(case: &Case, target: Target) -> anyhow::Result<Option<String>> {
+    match panic::catch_unwind(|| (case.body)(target)).map_err(|cause| cause.downcast::<Skipped>()) {
+        Ok(outcome) => outcome.map(|()| None),
+        Err(Ok(skipped)) => Ok(Some(skipped.0.into())),
+        Err(Err(cause)) => panic::resume_unwind(cause),
+    }
+}
+
+fn run_in_child(name: &str, case: &Case) -> anyhow::Result<Option<String>> {
     let cache = tempfile::tempdir()?;
     let (status, output) = run_to_end(
         Command::new(env::current_exe()?)
@@ -95,18 +130,22 @@ fn run_in_child(name: &str, case: &Case) -> Outcome {
             .env("GPUBRIDGE_HOST_DEVICES", case.devices.to_string())
             .envs(case.variables.iter().copied()),
     )?;
+    if status.code() == Some(SKIPPED.into()) {
+        return Ok(Some(output.lines().last().unwrap_or_default().into()));
+    }
     ensure!(status.success(), "{status}\n{output}");
-    Ok(())
+    Ok(None)
 }
 
 /// Runs the current isolated case again in a new process, and gives its status and output.
 pub fn rerun(variables: &[(&str, &OsStr)]) -> anyhow::Result<(ExitStatus, String)> {
+    rerun_through(Command::new(env::current_exe()?).envs(variables.iter().copied()))
+}
+
+/// The same, through a command that starts this program, such as a launcher.
+pub fn rerun_through(command: &mut Command) -> anyhow::Result<(ExitStatus, String)> {
     ensure!(env::var_os(CHILD).is_some(), "the case is not isolated");
-    run_to_end(
-        Command::new(env::current_exe()?)
-            .env(RERUN, "1")
-            .envs(variables.iter().copied()),
-    )
+    run_to_end(command.env(RERUN, "1"))
 }
 
 /// Whether [`rerun`] started this process.

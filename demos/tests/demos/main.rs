@@ -7,6 +7,8 @@ mod output;
 #[cfg(feature = "cuda")]
 mod standin;
 mod support;
+#[cfg(feature = "xla")]
+mod xla;
 
 use support::{DOCTOR, Demo, GEMM, MEMCPY};
 

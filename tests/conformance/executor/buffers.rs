@@ -224,7 +224,7 @@ fn the_tail_beyond_32_bits_is_right(target: Target) -> Outcome {
     // SAFETY: only what is written below is read.
     let mut buffer = unsafe { stream.uninit::<u8>(EDGE + 8) }?;
     // On the host, touching all of it would take 4 GiB of memory.
-    if target.platform == "host" {
+    if target.is_host() {
         stream.fill(&mut buffer.slice_mut(..8)?, 1)?;
         stream.fill(&mut buffer.slice_mut(EDGE - 2..)?, 1)?;
     } else {

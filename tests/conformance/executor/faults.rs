@@ -85,7 +85,7 @@ fn a_trap_fails_pending_and_later_calls(target: Target) -> Outcome {
     let launch =
         |stream: &Stream| Ok(unsafe { stream.launch(&trap, Launch::covering(512, 64), (70u32,)) }?);
     let cause = check_poisoning(target, launch, || ())?;
-    assert!(target.platform != "host" || cause.message().contains("block (1, 0, 0), thread (6,"));
+    assert!(!target.is_host() || cause.message().contains("block (1, 0, 0), thread (6,"));
     Ok(())
 }
 

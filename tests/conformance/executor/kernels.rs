@@ -205,10 +205,10 @@ fn missing_images_and_kernels_are_named(target: Target) -> Outcome {
     let device = target.device()?;
     // SAFETY: no image is for this platform.
     let loaded = unsafe { device.load_module(&[("abacus", b"")]) };
-    assert_fails(loaded, NotFound, &[target.platform, "abacus"]);
+    assert_fails(loaded, NotFound, &[target.code(), "abacus"]);
     for image in [&b""[..], b"not an image"] {
         // SAFETY: it is refused by its first bytes.
-        assert!(unsafe { device.load_module(&[(target.platform, image)]) }.is_err());
+        assert!(unsafe { device.load_module(&[(target.code(), image)]) }.is_err());
     }
     assert_fails(kernel(&device, "absent"), NotFound, &["`absent`"]);
     assert_fails(kernel(&device, "saxpy\0"), InvalidArgument, &["NUL"]);

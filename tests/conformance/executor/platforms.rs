@@ -81,8 +81,8 @@ fn descriptions_are_plausible(target: Target) -> Outcome {
     assert!([32, 64].contains(&description.warp_size));
     assert!(description.processors > 0 && description.max_threads_per_block >= 256);
     assert!((1..=description.total_memory).contains(&device.free_memory()?));
-    assert_eq!(description.uses_host_memory, target.platform == "host");
-    assert!(device.platform().plugins().contains(&"blas".into()));
+    assert_eq!(description.uses_host_memory, target.is_host());
+    assert_eq!(target.has_blas(), target.platform != "rocm");
     Ok(())
 }
 

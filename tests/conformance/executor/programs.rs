@@ -25,7 +25,7 @@ pub fn cases() -> Vec<Case> {
 
 fn match_a_sequential_model(target: Target) -> Outcome {
     // A GPU is stalled by a delay, which would make each program take seconds.
-    let may_stall = target.platform == "host" || target.standin().is_some();
+    let may_stall = target.is_host() && !target.is_synchronous() || target.standin().is_some();
     (0..PROGRAMS).try_for_each(|seed| {
         let program = Program::new(target, seed, may_stall)?;
         program.run().with_context(|| format!("with seed {seed}"))

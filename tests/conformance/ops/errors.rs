@@ -53,7 +53,7 @@ fn a_throw_leaves_a_capture_usable(target: Target) -> Outcome {
 }
 
 fn an_unknown_op_lists_the_known(target: Target) -> Outcome {
-    let words = ["op `scael`", target.platform, "scalars, scale", "build.rs"];
+    let words = ["op `scael`", target.code(), "scalars, scale", "build.rs"];
     assert_fails(target.device()?.op("scael"), NotFound, &words);
     Ok(())
 }

@@ -113,7 +113,7 @@ fn each_platform_runs_its_own_copy(target: Target) -> Outcome {
     let mut is_for_host = [-1];
     let op = target.device()?.op("which_copy")?;
     target.stream()?.call(&op, (&mut is_for_host,))?;
-    assert_eq!(is_for_host, [i32::from(target.platform == "host")]);
+    assert_eq!(is_for_host, [i32::from(target.is_host())]);
     Ok(())
 }
 

@@ -90,7 +90,7 @@ fn two_versions_run_side_by_side(target: Target) -> Outcome {
     let signatures = first.signatures();
     let own = signatures
         .iter()
-        .filter(|each| each.platform == target.platform);
+        .filter(|each| each.platform == target.code());
     assert!(
         own.map(ToString::to_string)
             .any(|line| line == "stamp(out: Out<i32>)")

@@ -10,7 +10,7 @@ pub fn cases() -> Vec<Case> {
     let cases = [
         on_pes!(unequal_requests_fail_on_every_pe),
         on_pes!(memory_returns_once_every_pe_has_dropped_it),
-        on_pes!(waiting_work_on_dropped_memory_holds_up_no_allocation),
+        on_pes!(waiting_work_on_dropped_memory_holds_up_no_allocation).queues_ahead(),
     ];
     let mut cases = in_layouts(A_FEW_LAYOUTS, cases);
     // A vendor's runtime would wait for the PE that could not finalise.

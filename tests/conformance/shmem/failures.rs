@@ -33,6 +33,8 @@ pub fn cases() -> Vec<Case> {
             ],
         ));
         cases.extend(in_layouts(&["3-processes"], [on_pes!(a_pe_stalls)]));
+        let exits = [on_pes!(a_process_ends_while_it_waits).queues_ahead()];
+        cases.extend(in_layouts(&["1-processes", "2-threads-kernels"], exits));
         cases.extend(in_layouts(
             &["3-processes", "2-processes-immediate"],
             [on_pes!(a_pe_is_killed)],
@@ -163,7 +165,7 @@ fn a_pe_is_killed(pe: &Pe) -> Outcome {
     let (world, stream) = pe.join(NEVER)?;
     let mut data = world.zeros::<f32>(1000)?;
     let mut derived = stream.zeros::<f32>(1000)?;
-    if pe.target.platform == "host" {
+    if pe.target.is_host() {
         // The heaps have no names, in /dev/shm or anywhere, and so go with the last process.
         let maps = fs::read_to_string("/proc/self/maps")?;
         assert_eq!(

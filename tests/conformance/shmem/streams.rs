@@ -12,7 +12,7 @@ pub fn cases() -> Vec<Case> {
     let cases = [
         on_pes!(symmetric_buffers_work_wherever_buffers_do),
         on_pes!(a_graph_replays_collectives_and_signals),
-        on_pes!(a_wait_can_be_awaited_and_blocks_nothing_else),
+        on_pes!(a_wait_can_be_awaited_and_blocks_nothing_else).queues_ahead(),
     ];
     in_layouts(A_FEW_LAYOUTS, cases)
 }
