@@ -2,10 +2,11 @@
 
 use std::env;
 
-use gpubridge_build::{Build, Error, Platform, Sdk};
+use gpubridge_build::{Build, Error, Platform, Runtime, Sdk};
 
-const BRIDGES: [&str; 3] = [
+const BRIDGES: [&str; 4] = [
     "bridge/src/ffi.rs",
+    "bridge/src/ffi/collectives.rs",
     "bridge/src/ffi/dnn.rs",
     "bridge/src/ffi/shmem.rs",
 ];
@@ -26,6 +27,10 @@ fn main() -> Result<(), Error> {
     if cfg!(feature = "cuda") {
         platforms.push(Platform::Cuda);
     }
+    if cfg!(feature = "rocm") {
+        platforms.push(Platform::Rocm);
+    }
+    let mut build = Build::new();
 
     // The last resort when a vendor's library is opened at run time.
     let mut sdk_libraries = Vec::new();
@@ -58,16 +63,18 @@ fn main() -> Result<(), Error> {
         sdk_libraries.display()
     );
 
-    let mut build = Build::new();
     build
         .platforms(platforms)
         .include("cpp/include")
         .publish()?;
 
-    for bridge in BRIDGES {
+    let mut bridges = BRIDGES.to_vec();
+    bridges.extend(cfg!(feature = "torch").then_some("bridge/src/ffi/torch.rs"));
+    bridges.extend(cfg!(feature = "tensorpipe").then_some("bridge/src/ffi/tensorpipe.rs"));
+    for bridge in &bridges {
         println!("cargo::rerun-if-changed={bridge}");
     }
-    let generated = cxx_build::bridges(BRIDGES);
+    let generated = cxx_build::bridges(bridges);
     let out_dir = env::var("OUT_DIR").expect("Cargo sets OUT_DIR");
     build
         .include("cpp")
@@ -127,16 +134,31 @@ fn main() -> Result<(), Error> {
                 "stream",
             ],
         ))
-        .cuda_files(sources(
-            "gpu",
-            ["executor", "platform", "shmem_local", "stream"],
-        ))
+        .cuda_files(&gpu)
+        .rocm_files(&gpu)
+        .rocm_file("cpp/rocm/driver.cc")
         .cuda_files(sources(
             "cuda",
             ["blas", "cublas_handles", "cublas_lt", "driver"],
         ))
         .files(KERNELS.map(|name| format!("kernels/{name}.cu")))
         .compile("gpubridge")
+}
+
+/// Apart, so that no other source sees libtorch's headers.
+fn torch(mut build: Build) -> Result<(), Error> {
+    if cfg!(feature = "tensorpipe") {
+        build
+            .cpp_file("cpp/pipes/bridge.cc")
+            .cuda_file("cpp/pipes/cuda.cc");
+    }
+    build
+        .link_runtime(Runtime::Torch)?
+        .include("cpp/torch/declarations")
+        .cpp_files(sources("torch", ["boxed", "gloo", "models"]))
+        .host_file("cpp/torch/library.cc")
+        .cuda_files(sources("torch", ["cuda", "library"]))
+        .compile("gpubridge_torch")
 }
 
 fn sources<const N: usize>(folder: &str, names: [&str; N]) -> [String; N] {

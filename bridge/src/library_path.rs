@@ -9,14 +9,27 @@ pub fn library_folders() -> Vec<String> {
     if let Some(list) = variable("GPUBRIDGE_LIBRARY_PATH") {
         folders.extend(env::split_paths(&list));
     }
-    for name in ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"] {
+    for name in [
+        "CUDA_HOME",
+        "CUDA_PATH",
+        "ROCM_PATH",
+        "CONDA_PREFIX",
+        "VIRTUAL_ENV",
+    ] {
         if let Some(prefix) = variable(name).map(PathBuf::from) {
             folders.extend([prefix.join("lib64"), prefix.join("lib")]);
             folders.extend(wheel_folders(&prefix));
         }
     }
     folders.extend(env::split_paths(env!("GPUBRIDGE_SDK_LIBRARY_PATH")));
-    folders.extend(["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].map(PathBuf::from));
+    folders.extend(
+        [
+            "/usr/local/cuda/lib64",
+            "/usr/local/nvidia/lib64",
+            "/opt/rocm/lib",
+        ]
+        .map(PathBuf::from),
+    );
     // A relative folder would load code from wherever the process happens to run.
     folders.retain(|folder| folder.is_absolute() && folder.is_dir());
     folders

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::library::{Dependency, define_flag};
-use crate::{CmakeProject, Error, Platform, Result, Sdk, cargo, files, products};
+use crate::{CmakeProject, Error, Platform, Result, Sdk, cargo, files, mori, products};
 
 /// Which platforms a source is built for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,8 +27,11 @@ pub struct Build {
     pub(crate) dependencies: Vec<Dependency>,
     pub(crate) flags: Vec<OsString>,
     pub(crate) cuda_flags: Vec<OsString>,
+    pub(crate) rocm_flags: Vec<OsString>,
     pub(crate) warnings_as_errors: bool,
     pub(crate) separable_compilation: bool,
+    pub(crate) uses_nvshmem: bool,
+    mori: Option<PathBuf>,
     includes: Vec<PathBuf>,
     platforms: Option<BTreeSet<Platform>>,
 }
@@ -68,6 +71,17 @@ impl Build {
     /// Adds several [`cuda_file`](Self::cuda_file)s.
     pub fn cuda_files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
         self.add(Scope::Only(Platform::Cuda), paths)
+    }
+
+    /// Adds a source that is built for ROCm only, and ignored when ROCm is not enabled. HIP's
+    /// compiler builds it, and only a `.hip` or `.cu` file may hold kernels.
+    pub fn rocm_file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.rocm_files([path])
+    }
+
+    /// Adds several [`rocm_file`](Self::rocm_file)s.
+    pub fn rocm_files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.add(Scope::Only(Platform::Rocm), paths)
     }
 
     /// Adds ordinary C++, compiled once and for no platform. Its symbols stay global.
@@ -110,6 +124,12 @@ impl Build {
         self
     }
 
+    /// Passes one argument to HIP's compiler.
+    pub fn rocm_flag(&mut self, flag: impl AsRef<OsStr>) -> &mut Self {
+        self.rocm_flags.push(flag.as_ref().into());
+        self
+    }
+
     /// Fails on any warning outside the headers of SDKs and libraries.
     pub fn warnings_as_errors(&mut self, enable: bool) -> &mut Self {
         self.warnings_as_errors = enable;
@@ -131,6 +151,11 @@ impl Build {
     /// Links a library of the CUDA SDK, such as `"cublas"`. Ignored when CUDA is not enabled.
     pub fn link_cuda_library(&mut self, name: &str) -> &mut Self {
         self.depend_on(Dependency::Cuda(name.into()))
+    }
+
+    /// Links a library of the ROCm SDK, such as `"rocblas"`. Ignored when ROCm is not enabled.
+    pub fn link_rocm_library(&mut self, name: &str) -> &mut Self {
+        self.depend_on(Dependency::Rocm(name.into()))
     }
 
     /// Links every member of a prebuilt archive. Its relocatable device code is device-linked.
@@ -176,13 +201,27 @@ impl Build {
 
     /// Builds each platform's image of the kernels, for `gpubridge::include_module!(name)`.
     ///
-    /// CUDA's image is a fatbin, which holds device code only. The host's is a shared object.
+    /// CUDA's image is a fatbin, and ROCm's a bundle of code objects. The host's is a shared object.
     ///
     /// # Errors
     ///
     /// As for [`compile_shared`](Self::compile_shared).
     pub fn compile_module(&self, name: &str) -> Result<()> {
         products::module(self, name)
+    }
+
+    /// Compiles ROCm's kernels with MORI's device API, here and, once published, in every
+    /// dependent. Returns the folders of MORI's libraries. Only gpubridge's own build script calls this.
+    ///
+    /// # Errors
+    ///
+    /// If MORI is missing.
+    pub fn enable_mori(&mut self) -> Result<Vec<PathBuf>> {
+        if cargo::is_docs_only() {
+            return Ok(Vec::new());
+        }
+        let root = self.mori.insert(mori::find()?);
+        Ok(vec![root.clone(), root.join("lib")])
     }
 
     /// Makes this build's platforms, include folders and SDKs the defaults of every dependent.
@@ -199,6 +238,9 @@ impl Build {
         cargo::publish("platforms", names.join(","));
         cargo::publish("include", includes.display());
         cargo::publish("root", cargo::gpubridge_root()?.display());
+        if let Some(root) = &self.mori {
+            cargo::publish("mori_root", root.display());
+        }
         for platform in platforms {
             if let Some(sdk) = Sdk::find(platform)? {
                 cargo::publish(&format!("{platform}_root"), sdk.root().display());
@@ -221,6 +263,11 @@ impl Build {
             Error::configuration(format!("{cause}, or call `Build::platforms`"))
         })?;
         list.to_string_lossy().split(',').map(str::parse).collect()
+    }
+
+    pub(crate) fn mori_root(&self) -> Option<PathBuf> {
+        let inherited = || cargo::published("mori_root").map(PathBuf::from);
+        self.mori.clone().or_else(inherited)
     }
 
     pub(crate) fn include_dirs(&self) -> Result<Vec<PathBuf>> {

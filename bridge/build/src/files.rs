@@ -55,3 +55,9 @@ pub(crate) fn on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
         .map(|folder| folder.join(&program))
         .find(|path| path.is_file())
 }
+
+/// The number that a C header's `text` gives to the macro `name`.
+pub(crate) fn defined_number(text: &str, name: &str) -> Option<u32> {
+    let (_, rest) = text.split_once(&format!("#define {name}"))?;
+    rest.split_whitespace().next()?.parse().ok()
+}

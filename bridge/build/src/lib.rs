@@ -51,7 +51,7 @@
 //! | `DOCS_RS` | Nothing is looked for or compiled. |
 //!
 //! Cargo supplies `DEP_GPUBRIDGE_PLATFORMS`, `DEP_GPUBRIDGE_INCLUDE`, `DEP_GPUBRIDGE_ROOT` and
-//! `DEP_GPUBRIDGE_CUDA_ROOT` from gpubridge's own build, so that every package uses the same SDK.
+//! each SDK's `DEP_GPUBRIDGE_*_ROOT` from gpubridge's own build, so that every package uses the same SDK.
 
 mod architectures;
 mod build;
@@ -59,14 +59,21 @@ mod cargo;
 mod cmake;
 mod codemodel;
 mod compiler;
+mod cudnn;
 mod error;
 mod files;
+mod hip;
 mod jobs;
 mod library;
+mod mori;
 mod nvcc;
+mod nvshmem;
 mod objects;
+mod openshmem;
 mod platform;
 mod products;
+mod rocm;
+mod runtime;
 mod sdk;
 mod step;
 
@@ -75,4 +82,5 @@ pub use cargo::emit_rpaths;
 pub use cmake::CmakeProject;
 pub use error::{Error, ErrorKind, Result};
 pub use platform::Platform;
+pub use runtime::{Installation, Runtime};
 pub use sdk::Sdk;

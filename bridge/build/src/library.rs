@@ -12,6 +12,7 @@ pub(crate) enum Dependency {
     Static(PathBuf),
     Shared(PathBuf),
     Cuda(String),
+    Rocm(String),
     PkgConfig(String),
     Cmake(CmakeProject, String),
 }
@@ -48,12 +49,18 @@ impl Usage {
         dependency: &Dependency,
         compiler: &Compiler,
         cuda: Option<&Sdk>,
+        rocm: Option<&Sdk>,
     ) -> Result<()> {
         match (dependency, cuda) {
             (Dependency::Static(path), _) => self.link(Library::Whole(files::existing(path)?)),
             (Dependency::Shared(path), _) => self.link(Library::Kept(files::existing(path)?)),
             (Dependency::Cuda(name), Some(sdk)) => self.link(Library::OnDemand(sdk.library(name)?)),
             (Dependency::Cuda(_), None) => {}
+            (Dependency::Rocm(name), _) => {
+                if let Some(sdk) = rocm {
+                    self.link(Library::OnDemand(sdk.library(name)?));
+                }
+            }
             (Dependency::PkgConfig(name), _) => self.add_package(name, cuda)?,
             (Dependency::Cmake(project, target), _) => {
                 project.build(target, compiler, cuda, self)?

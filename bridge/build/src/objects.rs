@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 
 use crate::build::Scope;
 use crate::compiler::Compiler;
+use crate::hip::{Hip, Mode};
 use crate::library::{Library, Usage};
 use crate::nvcc::Nvcc;
 use crate::runtime::xla;
 use crate::step::{Step, capture};
-use crate::{Build, Platform, Result, Sdk, files, jobs};
+use crate::{Build, Platform, Result, Sdk, cargo, files, jobs};
 
 /// The start of the symbols through which relocatable device code finds its device link.
 const DEVICE_LINK_PREFIX: &str = "__cudaRegisterLinkedBinary_";
+
+/// Stands between ROCm's objects and HIP, so that a program starts without it.
+const LAZY_HIP: &str = "cpp/rocm/lazy_runtime.cc";
 
 /// A build with its tools found and its libraries resolved.
 pub(crate) struct Session<'a> {
@@ -24,6 +28,8 @@ pub(crate) struct Session<'a> {
     pub usage: Usage,
     /// Present if CUDA is enabled and the build has a use for it.
     pub nvcc: Option<Nvcc>,
+    /// Likewise for ROCm.
+    pub hip: Option<Hip>,
     flags: Vec<OsString>,
 }
 
@@ -50,17 +56,21 @@ impl<'a> Session<'a> {
         files::create_dir(&folder)?;
         let platforms = build.enabled_platforms()?;
         let compiler = Compiler::new(build)?;
-        let is_for_cuda = |s| matches!(s, Scope::Portable | Scope::Only(Platform::Cuda));
-        let may_use_cuda = !build.dependencies.is_empty()
-            || build.sources.iter().any(|(scope, _)| is_for_cuda(*scope));
-        let mut cuda = None;
-        if may_use_cuda && platforms.contains(&Platform::Cuda) {
-            cuda = Sdk::find(Platform::Cuda)?;
-        }
+        let sdk_if_used = |platform| {
+            let is_for_it = |scope| scope == Scope::Portable || scope == Scope::Only(platform);
+            let may_use = !build.dependencies.is_empty()
+                || build.sources.iter().any(|(scope, _)| is_for_it(*scope));
+            if may_use && platforms.contains(&platform) {
+                Sdk::find(platform)
+            } else {
+                Ok(None)
+            }
+        };
+        let (cuda, rocm) = (sdk_if_used(Platform::Cuda)?, sdk_if_used(Platform::Rocm)?);
 
         let mut usage = Usage::default();
         for dependency in &build.dependencies {
-            usage.add(dependency, &compiler, cuda.as_ref())?;
+            usage.add(dependency, &compiler, cuda.as_ref(), rocm.as_ref())?;
         }
         if let Some(sdk) = &cuda {
             usage.add_cuda_runtime(sdk)?;
@@ -85,7 +95,9 @@ impl<'a> Session<'a> {
         let nvcc = cuda
             .map(|sdk| Nvcc::new(sdk, build, &compiler, &usage))
             .transpose()?;
+        let hip = rocm.map(|sdk| Hip::new(&sdk, build, &compiler));
         Ok(Self {
+            hip: hip.transpose()?,
             build,
             folder,
             platforms,
@@ -110,8 +122,8 @@ impl<'a> Session<'a> {
                     continue;
                 }
                 let source = files::existing(path)?;
-                let is_kernel_source =
-                    *scope == Scope::Portable || path.extension().is_some_and(|e| e == "cu");
+                let is_kernel_source = *scope == Scope::Portable
+                    || path.extension().is_some_and(|e| e == "cu" || e == "hip");
                 if !units
                     .iter()
                     .any(|u| u.platform == platform && u.source == source)
@@ -119,7 +131,8 @@ impl<'a> Session<'a> {
                     units.push(Unit {
                         platform,
                         source,
-                        has_device_code: is_kernel_source && platform == Some(Platform::Cuda),
+                        has_device_code: is_kernel_source
+                            && platform.is_some_and(|p| p != Platform::Host),
                     });
                 }
             }
@@ -132,6 +145,14 @@ impl<'a> Session<'a> {
         let label = unit.platform.map_or("cpp", Platform::name);
         let (name, digest) = (files::name(&unit.source), files::digest(&unit.source));
         let object = self.folder.join(format!("{name}-{digest}.{label}.o"));
+        if let (Some(Platform::Rocm), Some(hip)) = (unit.platform, &self.hip) {
+            let mode = match (unit.has_device_code, self.build.separable_compilation) {
+                (false, _) => Mode::HostOnly,
+                (true, false) => Mode::Whole,
+                (true, true) => Mode::Relocatable,
+            };
+            return Ok(hip.compile(mode, &unit.source, &self.hip_flags(), &object));
+        }
         match &self.nvcc {
             Some(nvcc) if unit.has_device_code => {
                 let mode = if self.build.separable_compilation {
@@ -147,6 +168,11 @@ impl<'a> Session<'a> {
 
     pub fn nvcc_host_flags(&self) -> Vec<OsString> {
         [self.compiler.flags(), &self.flags(Some(Platform::Cuda))].concat()
+    }
+
+    pub fn hip_flags(&self) -> Vec<OsString> {
+        let define = [Platform::Rocm.define_flag().into()];
+        [self.compiler.flags(), &self.flags, &define].concat()
     }
 
     fn flags(&self, platform: Option<Platform>) -> Vec<OsString> {
@@ -171,6 +197,15 @@ impl<'a> Session<'a> {
     pub fn objects(&self, extra: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
         let mut units = self.units()?;
         units.extend(extra.into_iter().map(Unit::plain));
+        units.extend(self.build.device_library_support(&units)?);
+        let platform = Some(Platform::Rocm);
+        if units.iter().any(|unit| unit.platform == platform) {
+            let source = cargo::gpubridge_root()?.join(LAZY_HIP);
+            units.push(Unit {
+                platform,
+                ..Unit::plain(source)
+            });
+        }
         let steps = units.iter().map(|unit| self.compile(unit));
         let steps = steps.collect::<Result<Vec<_>>>()?;
         let outputs: Vec<_> = steps.iter().map(|step| step.output().to_owned()).collect();
@@ -188,6 +223,14 @@ impl<'a> Session<'a> {
             if let (Platform::Cuda, Some(nvcc)) = (platform, &self.nvcc) {
                 exported = self.add_device_link(nvcc, &mut parts)?;
             }
+            let has_kernels = |unit: &Unit| unit.has_device_code && unit.platform == Some(platform);
+            if let (Platform::Rocm, Some(hip)) = (platform, &self.hip)
+                && self.build.separable_compilation
+                && units.iter().any(has_kernels)
+            {
+                let linked = self.folder.join("rocm.linked.o");
+                parts = vec![hip.device_link(&parts, &linked).run()?];
+            }
             if !parts.is_empty() {
                 objects.push(self.localise(platform, &parts, exported)?);
             }
@@ -203,9 +246,11 @@ impl<'a> Session<'a> {
         if !is_separable && archives.is_empty() {
             return Ok(None);
         }
-        let inputs = [parts.as_slice(), &archives].concat();
+        let libraries = self.build.device_libraries(&nvcc.sdk)?;
+        let inputs = [parts.as_slice(), &archives, &libraries].concat();
         let output = self.folder.join("device-link.o");
         parts.push(nvcc.device_link(&[], &inputs, &output)?.run()?);
+        parts.extend(libraries);
         parts.push(nvcc.sdk.library("cudadevrt")?);
         Ok((!archives.is_empty()).then(|| format!("{DEVICE_LINK_PREFIX}*")))
     }

@@ -13,16 +13,19 @@ pub enum Platform {
     Host,
     /// NVIDIA GPUs. Its sources see `GPUBRIDGE_CUDA`.
     Cuda,
+    /// AMD GPUs. Its sources see `GPUBRIDGE_ROCM`.
+    Rocm,
 }
 
 impl Platform {
-    const ALL: [Self; 2] = [Self::Host, Self::Cuda];
+    const ALL: [Self; 3] = [Self::Host, Self::Cuda, Self::Rocm];
 
     /// The name that `Device::open` knows the platform by.
     pub fn name(self) -> &'static str {
         match self {
             Self::Host => "host",
             Self::Cuda => "cuda",
+            Self::Rocm => "rocm",
         }
     }
 
@@ -46,7 +49,7 @@ impl FromStr for Platform {
             Error::configuration(format!(
                 "gpubridge-build knows no platform `{name}`, only {}; \
                  use the same version of gpubridge and gpubridge-build",
-                Self::ALL.map(Self::name).join(" and ")
+                Self::ALL.map(Self::name).join(", ")
             ))
         })
     }

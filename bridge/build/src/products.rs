@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::hip::Mode;
 use crate::library::Library;
 use crate::objects::{Session, Unit};
 use crate::runtime::xla;
@@ -171,7 +172,14 @@ fn images(build: &Build, name: &str) -> Result<Vec<(Platform, PathBuf)>> {
         .units()?
         .into_iter()
         .partition(|unit| unit.has_device_code);
-    host.retain(|unit| unit.platform != Some(Platform::Cuda));
+    host.retain(|unit| matches!(unit.platform, None | Some(Platform::Host)));
+    let is_for_cuda = |unit: &Unit| unit.platform == Some(Platform::Cuda);
+    let (cuda, rocm): (Vec<_>, Vec<_>) = device.into_iter().partition(is_for_cuda);
+    let as_one_source = |name: &str, units: &[Unit]| {
+        let include = |unit: &Unit| format!("#include \"{}\"\n", unit.source.display());
+        let text: String = units.iter().map(include).collect();
+        files::write(session.folder.join(name), text)
+    };
     let compile_all = |units: &[Unit]| -> Result<(Vec<Step>, Vec<PathBuf>)> {
         let steps = units.iter().map(|unit| session.compile(unit));
         let with_object = |step: Step| {
@@ -182,17 +190,16 @@ fn images(build: &Build, name: &str) -> Result<Vec<(Platform, PathBuf)>> {
     };
     let (mut compilations, mut links, mut images) = (Vec::new(), Vec::new(), Vec::new());
 
-    if let Some(nvcc) = session.nvcc.as_ref().filter(|_| !device.is_empty()) {
+    if let Some(nvcc) = session.nvcc.as_ref().filter(|_| !cuda.is_empty()) {
         let image = session.folder.join("cuda.fatbin");
         if build.separable_compilation {
-            let (steps, objects) = compile_all(&device)?;
+            let (steps, mut objects) = compile_all(&cuda)?;
+            objects.extend(build.device_libraries(&nvcc.sdk)?);
             compilations.extend(steps);
             links.push(nvcc.device_link(&["-fatbin"], &objects, &image)?);
         } else {
             // One translation unit, since a device link would drop the PTX.
-            let include = |unit: &Unit| format!("#include \"{}\"\n", unit.source.display());
-            let text: String = device.iter().map(include).collect();
-            let source = files::write(session.folder.join("kernels.cu"), text)?;
+            let source = as_one_source("kernels.cu", &cuda)?;
             compilations.push(nvcc.compile(
                 "-fatbin",
                 &source,
@@ -201,6 +208,12 @@ fn images(build: &Build, name: &str) -> Result<Vec<(Platform, PathBuf)>> {
             )?);
         }
         images.push((Platform::Cuda, image));
+    }
+    if let Some(hip) = session.hip.as_ref().filter(|_| !rocm.is_empty()) {
+        let image = session.folder.join("rocm.bundle");
+        let source = as_one_source("kernels.hip", &rocm)?;
+        compilations.push(hip.compile(Mode::DeviceOnly, &source, &session.hip_flags(), &image));
+        images.push((Platform::Rocm, image));
     }
     if host.iter().any(|unit| unit.platform.is_some()) {
         // A source may hold ops beside its kernels; a module offers only the kernels.

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Error, Platform, Result, cargo, files};
+use crate::{Error, Platform, Result, cargo, files, rocm};
 
 const OLDEST_CUDA: u32 = 12;
 
 /// A vendor's compiler, headers and libraries, from a toolkit, a conda environment or pip wheels.
 #[derive(Clone, Debug)]
 pub struct Sdk {
+    platform: Platform,
     root: PathBuf,
     version: (u32, u32),
     include_dirs: Vec<PathBuf>,
@@ -27,7 +28,8 @@ impl Sdk {
         match platform {
             _ if cargo::is_docs_only() => Ok(None),
             Platform::Host => Ok(None),
-            Platform::Cuda => find_cuda().map(Some),
+            Platform::Cuda => CUDA.run().map(Some),
+            Platform::Rocm => rocm::SEARCH.run().map(Some),
         }
     }
 
@@ -69,11 +71,15 @@ impl Sdk {
             let choices = [Some(folder.join(&shared)), newest, Some(archive)];
             choices.into_iter().flatten().find(|path| path.is_file())
         };
+        let search = match self.platform {
+            Platform::Rocm => rocm::SEARCH,
+            _ => CUDA,
+        };
         self.library_dirs.iter().find_map(find_in).ok_or_else(|| {
             Error::not_found(format!(
-                "the CUDA SDK has no library `{name}` in {:?}; install the package that holds it \
-                 beside the others, or point CUDA_HOME at a full toolkit",
-                self.library_dirs
+                "the {} SDK has no library `{name}` in {:?}; install the package that holds it \
+                 beside the others, or point {} at a full toolkit",
+                search.wanted.0, self.library_dirs, search.variables[0]
             ))
         })
     }
@@ -88,15 +94,34 @@ impl Sdk {
         (is_nvidia && self.library_dirs.iter().any(|dir| real.starts_with(dir))).then_some(real)
     }
 
-    /// Reads the SDK in `folder`, or says why there is none.
-    fn open(folder: &Path) -> Result<Self, String> {
+    /// Takes the headers and libraries that are under `prefixes`.
+    pub(crate) fn new(
+        platform: Platform,
+        root: PathBuf,
+        version: (u32, u32),
+        prefixes: &[PathBuf],
+    ) -> Self {
+        let mut include_dirs = folders(prefixes, &["include", "include/cccl"]);
+        // Naming it with -isystem breaks the standard library's #include_next.
+        include_dirs.retain(|dir| dir != Path::new("/usr/include"));
+        let multiarch = format!("lib/{}-linux-gnu", target_cpu());
+        Self {
+            platform,
+            root,
+            version,
+            include_dirs,
+            library_dirs: folders(prefixes, &["lib64", "lib", &multiarch]),
+        }
+    }
+
+    fn open_cuda(folder: &Path) -> Result<Self, String> {
         let folder = folder.canonicalize().map_err(|_| "does not exist")?;
         let wheels = files::entries(&folder.join("nvidia")).into_iter().rev();
         let mut roots = [folder].into_iter().chain(wheels);
         let root = roots.find(|root| root.join("bin/nvcc").is_file());
         let root = root.ok_or("has no bin/nvcc")?;
 
-        let cpu = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or(env::consts::ARCH.into());
+        let cpu = target_cpu();
         let mut prefixes = vec![root.join(format!("targets/{cpu}-linux"))];
         if cpu == "aarch64" {
             prefixes.push(root.join("targets/sbsa-linux"));
@@ -107,26 +132,18 @@ impl Sdk {
         if let Some(wheels) = root.parent().filter(|parent| parent.ends_with("nvidia")) {
             prefixes.extend(files::entries(wheels));
         }
-        let mut include_dirs = folders(&prefixes, &["include", "include/cccl"]);
-        let library_dirs = folders(
-            &prefixes,
-            &["lib64", "lib", &format!("lib/{cpu}-linux-gnu")],
-        );
-
+        let include_dirs = folders(&prefixes, &["include"]);
         let version = include_dirs.iter().find_map(|dir| runtime_version(dir));
         let (major, minor) = version.ok_or("has nvcc but no include/cuda_runtime_api.h")?;
         if major < OLDEST_CUDA {
             return Err(format!("is CUDA {major}.{minor}, which is too old"));
         }
-        // Naming it with -isystem breaks the standard library's #include_next.
-        include_dirs.retain(|dir| dir != Path::new("/usr/include"));
-        Ok(Self {
-            root,
-            version: (major, minor),
-            include_dirs,
-            library_dirs,
-        })
+        Ok(Self::new(Platform::Cuda, root, (major, minor), &prefixes))
     }
+}
+
+fn target_cpu() -> String {
+    env::var("CARGO_CFG_TARGET_ARCH").unwrap_or(env::consts::ARCH.into())
 }
 
 /// Each of `names` that exists under each of `prefixes`, once.
@@ -146,59 +163,87 @@ fn runtime_version(include_dir: &Path) -> Option<(u32, u32)> {
     let header = include_dir.join("cuda_runtime_api.h");
     let text = fs::read_to_string(&header).ok()?;
     cargo::watch(&header);
-    let (_, rest) = text.split_once("#define CUDART_VERSION")?;
-    let number: u32 = rest.split_whitespace().next()?.parse().ok()?;
+    let number = files::defined_number(&text, "CUDART_VERSION")?;
     Some((number / 1000, number % 1000 / 10))
-}
-
-fn find_cuda() -> Result<Sdk> {
-    let published = cargo::published("cuda_root").map(|root| ("DEP_GPUBRIDGE_CUDA_ROOT", root));
-    let explicit = ["CUDA_HOME", "CUDA_PATH"].map(|name| Some((name, cargo::setting(name)?)));
-    if let Some((name, folder)) = published.or(explicit.into_iter().flatten().next()) {
-        return Sdk::open(folder.as_ref()).map_err(|reason| {
-            Error::not_found(format!(
-                "{name} is {}, which {reason}. Point it at CUDA {OLDEST_CUDA} or later, or unset \
-                 it to search the usual places",
-                folder.display()
-            ))
-        });
-    }
-
-    let mut report = String::from("  CUDA_HOME, CUDA_PATH: not set\n");
-    for (place, candidates) in PLACES {
-        let candidates = candidates();
-        if candidates.is_empty() {
-            report += &format!("  {place}: nothing\n");
-        }
-        for folder in candidates {
-            match Sdk::open(&folder) {
-                Ok(sdk) => return Ok(sdk),
-                Err(reason) => report += &format!("  {place}: {} {reason}\n", folder.display()),
-            }
-        }
-    }
-    Err(Error::not_found(format!(
-        "the `cuda` feature needs CUDA {OLDEST_CUDA} or later, and none was found in:\n{report}\
-         Install NVIDIA's toolkit and set CUDA_HOME, or run this in your project (no GPU needed):\n  \
-         python3 -m pip install --target .sdk/cuda 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,cublas]==13.0.2'"
-    )))
 }
 
 type Candidates = fn() -> Vec<PathBuf>;
 
-const PLACES: [(&str, Candidates); 6] = [
-    (".sdk/cuda in the package or above it", in_project),
-    ("pkg-config", from_pkg_config),
-    ("nvcc on PATH", beside_nvcc),
-    ("usual folders", in_usual_folders),
-    ("CONDA_PREFIX", in_conda),
-    ("pip wheels of python3", in_site_packages),
-];
+/// Where one platform's SDK is looked for.
+pub(crate) struct Search {
+    pub platform: Platform,
+    /// Its name and oldest major version.
+    pub wanted: (&'static str, u32),
+    /// The first that is set is the only place.
+    pub variables: [&'static str; 2],
+    pub places: &'static [(&'static str, Candidates)],
+    /// Reads the SDK in a folder, or says why there is none.
+    pub open: fn(&Path) -> Result<Sdk, String>,
+    pub cure: &'static str,
+}
 
-fn in_project() -> Vec<PathBuf> {
+impl Search {
+    fn run(&self) -> Result<Sdk> {
+        let (platform, open) = (self.platform, self.open);
+        let wanted = format!("{} {} or later", self.wanted.0, self.wanted.1);
+        let key = format!("{platform}_root");
+        let inherited = format!("DEP_GPUBRIDGE_{}", key.to_uppercase());
+        let published = cargo::published(&key).map(|root| (inherited.as_str(), root));
+        let explicit = (self.variables).map(|name| Some((name, cargo::setting(name)?)));
+        if let Some((name, folder)) = published.or(explicit.into_iter().flatten().next()) {
+            return open(folder.as_ref()).map_err(|reason| {
+                Error::not_found(format!(
+                    "{name} is {}, which {reason}. Point it at {wanted}, or unset it to search \
+                     the usual places",
+                    folder.display()
+                ))
+            });
+        }
+
+        let mut report = format!("  {}: not set\n", self.variables.join(", "));
+        for (place, candidates) in self.places {
+            let candidates = candidates();
+            if candidates.is_empty() {
+                report += &format!("  {place}: nothing\n");
+            }
+            for folder in candidates {
+                match open(&folder) {
+                    Ok(sdk) => return Ok(sdk),
+                    Err(reason) => report += &format!("  {place}: {} {reason}\n", folder.display()),
+                }
+            }
+        }
+        Err(Error::not_found(format!(
+            "the `{platform}` feature needs {wanted}, and none was found in:\n{report}{}",
+            self.cure
+        )))
+    }
+}
+
+const CUDA: Search = Search {
+    platform: Platform::Cuda,
+    wanted: ("CUDA", OLDEST_CUDA),
+    variables: ["CUDA_HOME", "CUDA_PATH"],
+    places: &[
+        (".sdk/cuda in the package or above it", || {
+            in_project("cuda")
+        }),
+        ("pkg-config", from_pkg_config),
+        ("nvcc on PATH", || beside("nvcc")),
+        ("usual folders", in_usual_folders),
+        ("CONDA_PREFIX", in_conda),
+        ("pip wheels of python3", in_site_packages),
+    ],
+    open: Sdk::open_cuda,
+    cure: "Install NVIDIA's toolkit and set CUDA_HOME, or run this in your project (no GPU needed):\n  \
+           python3 -m pip install --target .sdk/cuda 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,cublas]==13.0.2'",
+};
+
+/// Each `.sdk/NAME` in or above the package's folder, or gpubridge's.
+pub(crate) fn in_project(name: &str) -> Vec<PathBuf> {
     let packages = [cargo::manifest_dir(), cargo::gpubridge_root().ok()];
     let ancestors = packages.iter().flatten().flat_map(|dir| dir.ancestors());
-    let folders = ancestors.map(|dir| dir.join(".sdk/cuda"));
+    let folders = ancestors.map(|dir| dir.join(".sdk").join(name));
     folders.filter(|folder| folder.exists()).collect()
 }
 
@@ -217,11 +262,12 @@ fn from_pkg_config() -> Vec<PathBuf> {
     packages.filter_map(root).collect()
 }
 
-fn beside_nvcc() -> Vec<PathBuf> {
-    let nvcc = files::on_path("nvcc");
-    let target = nvcc.as_ref().and_then(|link| link.canonicalize().ok());
-    let root = |nvcc: PathBuf| nvcc.ancestors().nth(2).map(PathBuf::from);
-    target.into_iter().chain(nvcc).filter_map(root).collect()
+/// The prefixes of a program on `PATH`.
+pub(crate) fn beside(program: &str) -> Vec<PathBuf> {
+    let link = files::on_path(program);
+    let target = link.as_ref().and_then(|link| link.canonicalize().ok());
+    let root = |path: PathBuf| path.ancestors().nth(2).map(PathBuf::from);
+    target.into_iter().chain(link).filter_map(root).collect()
 }
 
 fn in_usual_folders() -> Vec<PathBuf> {
@@ -240,16 +286,21 @@ fn in_usual_folders() -> Vec<PathBuf> {
         .collect()
 }
 
-fn in_conda() -> Vec<PathBuf> {
+pub(crate) fn in_conda() -> Vec<PathBuf> {
     Vec::from_iter(cargo::setting("CONDA_PREFIX").map(PathBuf::from))
 }
 
 fn in_site_packages() -> Vec<PathBuf> {
+    let folders = python_path().into_iter();
+    folders.filter(|dir| dir.join("nvidia").is_dir()).collect()
+}
+
+/// The folders that the Python environment imports from.
+pub(crate) fn python_path() -> Vec<PathBuf> {
     let python = cargo::setting("VIRTUAL_ENV")
         .map_or("python3".into(), |dir| Path::new(&dir).join("bin/python3"));
     let mut command = std::process::Command::new(python);
     command.args(["-c", "import sys; print(*sys.path, sep='\\n')"]);
     let folders = crate::step::capture(&mut command).unwrap_or_default();
-    let folders = folders.lines().map(PathBuf::from);
-    folders.filter(|dir| dir.join("nvidia").is_dir()).collect()
+    folders.lines().map(PathBuf::from).collect()
 }

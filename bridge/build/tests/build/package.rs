@@ -80,6 +80,12 @@ impl Package {
         self.set("DEP_GPUBRIDGE_PLATFORMS", "host,cuda")
     }
 
+    /// Likewise for ROCm.
+    pub fn with_rocm(&mut self) -> &mut Self {
+        self.set("ROCM_PATH", env::var_os("ROCM_PATH").unwrap_or_default());
+        self.set("DEP_GPUBRIDGE_PLATFORMS", "host,rocm")
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().canonicalize().unwrap().join(name)
     }
@@ -160,11 +166,7 @@ echo 'static int unused;' | c++ -x c++ -c - -o "$2""#;
         rustc
             .args(["--edition=2024", "-o"])
             .arg(self.path("program"));
-        for (directive, flag) in [("search", "-L"), ("lib", "-l"), ("arg", "-Clink-arg=")] {
-            let values = directives.values(&format!("rustc-link-{directive}"));
-            rustc.args(values.iter().map(|value| format!("{flag}{value}")));
-        }
-        output(rustc.arg("-lstdc++"));
+        output(rustc.args(directives.rustc_flags()).arg("-lstdc++"));
         sorted_lines(&output(&mut self.command(self.path("program"))))
     }
 
@@ -184,6 +186,15 @@ echo 'static int unused;' | c++ -x c++ -c - -o "$2""#;
 }
 
 impl Directives {
+    pub fn rustc_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        for (directive, flag) in [("search", "-L"), ("lib", "-l"), ("arg", "-Clink-arg=")] {
+            let values = self.values(&format!("rustc-link-{directive}"));
+            flags.extend(values.iter().map(|value| format!("{flag}{value}")));
+        }
+        flags
+    }
+
     pub fn values(&self, directive: &str) -> Vec<&str> {
         let prefix = format!("cargo::{directive}=");
         let lines = self.0.lines();
