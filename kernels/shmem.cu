@@ -39,7 +39,8 @@ __global__ void move_kernel(gpubridge_shmem_state* state, Request request) {
 }
 
 template <class T>
-__global__ void reduce_kernel(gpubridge_shmem_state* state, Request request) {
+__global__ void __launch_bounds__(kThreads)
+    reduce_kernel(gpubridge_shmem_state* state, Request request) {
   const Engine engine(state);
   if (engine.has_failed()) return;
   size_t begin, end;

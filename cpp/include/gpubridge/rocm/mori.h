@@ -27,7 +27,7 @@ static void gpubridge_register_mori_state(gpubridge::Context& ctx, uint64_t) {
   using gpubridge::shmem::detail::MoriRegistry;
   void* state = nullptr;
   void* handle = nullptr;
-  gpubridge::check(hipGetSymbolAddress(&state, &mori::shmem::globalGpuStates));
+  gpubridge::check(hipGetSymbolAddress(&state, mori::shmem::globalGpuStates));
   gpubridge::detail::check(ctx.call()->api->vendor_handle(ctx.call(), "mori", &handle));
   // Its destructor runs when a library is unloaded.
   static const struct Entry {
@@ -89,7 +89,7 @@ __device__ inline uint64_t mori_update(const gpubridge_shmem_request& request) {
   }
 }
 
-// Out of line, so that kernels whose peers are all mapped stay small.
+// Out of line, since it is large and has many callers.
 __device__ __attribute__((noinline)) inline bool mori_remote(const gpubridge_shmem_state& state,
                                                              const gpubridge_shmem_request& request,
                                                              uint64_t& found) {
