@@ -29,6 +29,7 @@ fn main() -> Result<(), Error> {
         .files(sources("plugins/ops", "cu"))
         .host_files(&without_kernels)
         .cuda_files(&without_kernels)
+        .rocm_files(&without_kernels)
         .cpp_file("plugins/heap.cc")
         .compile("test_ops")?;
     #[cfg(feature = "xla")]
@@ -38,9 +39,48 @@ fn main() -> Result<(), Error> {
         .cuda_file("plugins/xla/ops.cc")
         .compile("xla_ops")?;
     libraries()?;
+    shmem()?;
+    if cfg!(feature = "torch") {
+        torch()?;
+    }
     #[cfg(feature = "cmake")]
     legacy()?;
     Ok(())
+}
+
+/// What conformance/shmem/plugins.rs calls: one kernel, by each way that code can arrive.
+fn shmem() -> Result<(), Error> {
+    const CALLS: &str = "plugins/shmem/calls.cc";
+    let mut ring = Build::new();
+    if cfg!(feature = "nvshmem") {
+        Build::new()
+            .include("../cpp")
+            .host_file("plugins/shmem/network.cu")
+            .compile("shmem_network")?;
+        ring.nvshmem();
+    }
+    let ring = || ring.clone().file("plugins/shmem/ring.cu").clone();
+    ring().compile_module("ring_module")?;
+    ring()
+        .define("LINKAGE", "\"loaded\"")
+        .compile_shared("ring")?;
+    ring()
+        .define("LINKAGE", "\"linked\"")
+        .host_file(CALLS)
+        .cuda_file(CALLS)
+        .rocm_file(CALLS)
+        .compile("shmem_ops")
+}
+
+/// What conformance/torch calls.
+fn torch() -> Result<(), Error> {
+    let mut build = Build::new();
+    build.link_runtime(gpubridge_build::Runtime::Torch)?;
+    (build.clone().cpp_file("plugins/torch/extension.cc")).compile_shared("torch_extension")?;
+    build
+        .host_file("plugins/torch/ops.cc")
+        .cuda_file("plugins/torch/ops.cc")
+        .compile("torch_ops")
 }
 
 /// What conformance/ops/libraries.rs embeds.

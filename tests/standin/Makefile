@@ -18,13 +18,43 @@ lib%.so: lib%.so.13
 # The core lives in the driver, which has no symbol versions. The other libraries version their
 # symbols by their own name, as NVIDIA's do.
 libcuda.so.1: $(driver)
-libcudart.so.13: cuda/runtime.o libcuda.so.1
+libcudart.so.13: cuda/runtime.o cuda/runtime_refused.o libcuda.so.1
 libcublas.so.13: cuda/blas.o libcuda.so.1
 libcublasLt.so.13: cuda/blas_lt.o libcuda.so.1
 libcudart.so.13 libcublas.so.13 libcublasLt.so.13: private VERSIONS := -Wl,--default-symver
 
+# Where cuDNN's headers are installed. Each of its parts is a link to the one library.
+ifneq ($(wildcard cudnn/cudnn.h),)
+cudnn_parts := $(patsubst %,libcudnn_%.so.9,graph heuristic engines_precompiled engines_runtime_compiled)
+all: $(cudnn_parts)
+$(cudnn_parts): libcudnn.so.9
+	ln -sf $< $@
+libcudnn.so.9: cuda/dnn.o libcuda.so.1
+cuda/dnn.o: CXXFLAGS += -isystem cudnn
+endif
+
+# Where ROCm is installed, and then MORI, whose headers need ROCm's compiler.
+ifneq ($(wildcard rocm/include/hip/hip_version.h),)
+hip := libamdhip64.so.$(shell awk '$$2 == "HIP_VERSION_MAJOR" { print $$3 }' rocm/include/hip/hip_version.h)
+all: $(hip)
+$(hip): hip/device.o hip/image.o hip/kernel.o hip/stream.o libcuda.so.1
+hip/%.o: CXXFLAGS += -D__HIP_PLATFORM_AMD__ -isystem rocm/include
+ifneq ($(wildcard mori/mori),)
+all: libmori_shmem.so
+libmori_shmem.so: hip/mori.o $(hip) libcuda.so.1
+hip/mori.o: CXX := rocm/llvm/bin/clang++ -x hip --cuda-host-only --rocm-path=rocm -isystem mori
+endif
+endif
+
+# These two have folders of their own among NVIDIA's wheels, and a toolkit may lack them.
+beside := $(wildcard sdk/../nccl/include/nccl.h sdk/../nvshmem/include/nvshmem_host.h)
+all: $(if $(word 2,$(beside)),libnccl.so.2 libnvshmem_host.so.3)
+libnccl.so.2: cuda/nccl.o libcuda.so.1
+libnvshmem_host.so.3: cuda/nvshmem.o libcuda.so.1
+cuda/nccl.o cuda/nvshmem.o: CXXFLAGS += $(addprefix -isystem ,sdk/include/cccl $(dir $(beside)))
+
 # The rename leaves programs that are still running with their old copy.
-libcuda.so.1 libcudart.so.13 libcublas.so.13 libcublasLt.so.13:
+$(hip) libmori_shmem.so libcudnn.so.9 libcuda.so.1 libcudart.so.13 libcublas.so.13 libcublasLt.so.13 libnccl.so.2 libnvshmem_host.so.3:
 	$(CXX) -shared -pthread -o $@.new $^ $(VERSIONS) \
 	  -Wl,-soname,$@,-rpath,'$$ORIGIN',-z,nodelete,-z,defs,-Bsymbolic-functions
 	mv $@.new $@

@@ -28,7 +28,9 @@ fn handles(target: Target) -> Result<Handles> {
     let (x, kernel) = (stream.upload(&[1.0f32; 4096])?, kernel(&device, "saxpy")?);
     let (graph, y) = device.capture(|stream| {
         let mut y = stream.zeros::<f32>(4096)?;
-        stream.gemm(Gemm::new(64, 64, 64), &x, &x, &mut y)?;
+        if target.has_blas() {
+            stream.gemm(Gemm::new(64, 64, 64), &x, &x, &mut y)?;
+        }
         // SAFETY: both buffers are this long.
         unsafe {
             stream.launch(

@@ -18,7 +18,7 @@ pub fn cases() -> Vec<Case> {
         case!(temporaries_share_memory).isolated(),
         case!(a_replay_is_a_use_of_its_buffers).isolated(),
         case!(replays_from_two_threads_take_turns),
-        case!(uncapturable_calls_leave_the_capture_usable),
+        case!(uncapturable_calls_leave_the_capture_usable).multiplies(),
         case!(a_capture_may_fail_panic_or_be_empty),
     ]
 }

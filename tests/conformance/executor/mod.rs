@@ -16,6 +16,8 @@ mod ordering;
 mod overhead;
 mod platforms;
 mod programs;
+#[cfg(feature = "rocm")]
+mod rocm;
 mod staging;
 
 use gpubridge::{Device, Kernel, Result};
@@ -41,6 +43,8 @@ pub fn cases() -> Vec<Case> {
         overhead::cases(),
         platforms::cases(),
         programs::cases(),
+        #[cfg(feature = "rocm")]
+        rocm::cases(),
         staging::cases(),
     ]
     .concat()

@@ -11,7 +11,7 @@ pub fn cases() -> Vec<Case> {
         case!(scratch_is_reused_and_given_back).isolated(),
         case!(scratch_keeps_to_the_budget).isolated(),
         case!(multiplies).computes(),
-        case!(products_are_checked),
+        case!(products_are_checked).multiplies(),
         case!(misuse_is_explained),
     ]
 }

@@ -6,6 +6,10 @@ mod driver;
 mod failures;
 mod job;
 mod joining;
+#[cfg(feature = "mori")]
+mod mori;
+#[cfg(feature = "nvshmem")]
+mod nvshmem;
 mod one_sided;
 mod plugins;
 mod streams;
@@ -19,6 +23,10 @@ pub fn cases() -> Vec<Case> {
         driver::cases(),
         failures::cases(),
         joining::cases(),
+        #[cfg(feature = "mori")]
+        mori::cases(),
+        #[cfg(feature = "nvshmem")]
+        nvshmem::cases(),
         one_sided::cases(),
         plugins::cases(),
         streams::cases(),

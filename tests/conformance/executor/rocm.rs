@@ -1,0 +1,56 @@
+//! What is particular to HIP.
+
+use std::path::Path;
+
+use gpubridge::ErrorKind::NotFound;
+use gpubridge::{Device, Platform};
+use gpubridge_standin::Work;
+use gpubridge_tests::{Case, Outcome, Target, assert_fails, case};
+
+pub fn cases() -> Vec<Case> {
+    let real = case!(the_real_runtime_finds_no_device).only("host");
+    let mut cases = vec![
+        case!(an_ops_kernel_is_registered_once_hip_is_open).standin_on("rocm"),
+        case!(a_product_says_that_there_is_no_blas).only("rocm"),
+    ];
+    if !Path::new("/dev/kfd").exists() {
+        cases.push(real.env("LD_LIBRARY_PATH", ""));
+    }
+    cases
+}
+
+fn the_real_runtime_finds_no_device(_: Target) -> Outcome {
+    let libraries = Platform::named("rocm")?.libraries();
+    let runtime = libraries.into_iter().find(|each| each.name == "driver");
+    let (path, version) = runtime.unwrap().status?;
+    assert!(!path.to_string_lossy().contains("standin"), "{path:?}");
+    assert!(version.as_str() >= "6.0", "{version}");
+    for _ in 0..2 {
+        assert_fails(Device::open("rocm"), NotFound, &["hipInit", "rocminfo"]);
+    }
+    assert_ne!(Device::open("auto")?.platform().name(), "rocm");
+    Ok(())
+}
+
+fn an_ops_kernel_is_registered_once_hip_is_open(target: Target) -> Outcome {
+    let (stream, standin) = (target.stream()?, target.standin().unwrap());
+    assert_eq!(stream.device().description().architecture, "gfx942");
+    let (x, mut y) = (stream.zeros::<f32>(300)?, stream.zeros::<f32>(300)?);
+    stream.call(&stream.device().op("scale")?, (&x, &mut y, 2.0f32))?;
+    stream.synchronize()?;
+    let Some(Work::Kernel(kernel)) = standin.take_log().pop().map(|entry| entry.work) else {
+        panic!("no kernel ran last");
+    };
+    assert!(kernel.name.contains("scale_kernel"), "{}", kernel.name);
+    assert_eq!((kernel.grid, kernel.block), ([2, 1, 1], [256, 1, 1]));
+    assert_eq!(kernel.arguments[2..], [2.0f32.to_bits().into(), 300]);
+    Ok(())
+}
+
+fn a_product_says_that_there_is_no_blas(target: Target) -> Outcome {
+    let stream = target.stream()?;
+    let (a, mut c) = (stream.zeros::<f32>(4)?, stream.zeros::<f32>(4)?);
+    let product = stream.gemm(gpubridge::blas::Gemm::new(2, 2, 2), &a, &a, &mut c);
+    assert_fails(product, NotFound, &["rocm", "`blas`"]);
+    Ok(())
+}
