@@ -3,6 +3,7 @@
 mod calls;
 mod comparison;
 mod gemm;
+mod layers;
 mod memory;
 mod python;
 mod report;
@@ -83,7 +84,12 @@ fn run(options: &Options) -> Result<bool> {
 }
 
 fn main() -> ExitCode {
-    match run(&Options::parse()) {
+    let options = Options::parse();
+    // Each run tunes afresh, and leaves the user's own cache alone.
+    let cache = tempfile::tempdir().expect("a temporary folder");
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("GPUBRIDGE_CACHE_DIR", cache.path()) };
+    match run(&options) {
         Ok(true) => return ExitCode::SUCCESS,
         Ok(false) => eprintln!("bench: some benchmarks failed"),
         Err(error) => eprintln!("bench: {error:#}"),

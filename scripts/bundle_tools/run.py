@@ -101,6 +101,7 @@ CONFORMANCE = "{bundle}/bin/conformance --color never {platform}::"
 GEMM = "{bundle}/bin/gpubridge-gemm --device {device} --json"
 MEMCPY = "{bundle}/bin/gpubridge-memcpy --device {device} --json"
 NUMPY = "{python} {bundle}/against_numpy.py --gemm {bundle}/bin/gpubridge-gemm --device {device}"
+LAYERS = "{python} {bundle}/against_pytorch.py --runner {bundle}/bin/run-layers --device {device}"
 BENCH = "{bundle}/bin/compare --device {device} --python {python} --json {json}"
 
 
@@ -121,9 +122,11 @@ STEPS = [
     Step("memcpy", MEMCPY, read_demo, 40, f"{MEMCPY} --sizes 4KiB"),
     *map(gemm, ("f16", "bf16", "f32", "f64")),
     Step("numpy", NUMPY, read_totals, 90, computes=True),
+    Step("layers", LAYERS, read_totals, 120, f"{LAYERS} --count 5", computes=True),
     Step("nms", "{bundle}/bin/nms {device}", read_nms, 20, computes=True),
     bench("calls", "/launch/ /op/ /replay/", 60, "/launch/ /op/ /replay/"),
     bench("memory", "/allocate/ /copy/", 100, "/allocate/ 4KiB"),
+    bench("layers", "--quick /layer/", 120, "layernorm-128x384"),
     bench("gemm", "/gemm/ /linear-gelu/", 120, "-- -64x64x64 -16x1536x384"),
 ]
 
@@ -138,6 +141,7 @@ def environment(platform: str, out: Path) -> dict[str, str]:
     return os.environ | {
         "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
         "GPUBRIDGE_REQUIRE": platform,
+        "GPUBRIDGE_CACHE_DIR": str(out.resolve() / "cache"),
         "CRITERION_HOME": str(out / "criterion"),
     }
 

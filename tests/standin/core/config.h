@@ -13,6 +13,7 @@ struct Config {
   int driver_version;
   int init_result;
   uint64_t blas_version;
+  uint64_t dnn_version;
   bool allow_violations;
   bool trace;
 };

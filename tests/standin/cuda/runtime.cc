@@ -253,6 +253,15 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ord
   return runtime_call(__func__, [&] { deref(value) = device_attribute(attribute, ordinal); });
 }
 
+// Only the fields that cuDNN's frontend reads.
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  return runtime_call(__func__, [&] {
+    deref(properties) = {};
+    properties->major = device_attribute(cudaDevAttrComputeCapabilityMajor, ordinal);
+    properties->minor = device_attribute(cudaDevAttrComputeCapabilityMinor, ordinal);
+  });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return runtime_call(__func__, [&] { synchronize_context(bind_context()); });
 }
