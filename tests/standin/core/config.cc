@@ -29,6 +29,7 @@ const Config& config() {
       static_cast<int>(setting("GPUBRIDGE_STANDIN_DRIVER_VERSION", 13000)),
       static_cast<int>(setting("GPUBRIDGE_STANDIN_INIT_RESULT", 0)),
       setting("GPUBRIDGE_STANDIN_BLAS_VERSION", 130100),
+      setting("GPUBRIDGE_STANDIN_DNN_VERSION", 91900),
       setting("GPUBRIDGE_STANDIN_ALLOW_VIOLATIONS", 0) != 0,
       setting("GPUBRIDGE_STANDIN_TRACE", 0) != 0,
   };
