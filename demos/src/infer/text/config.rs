@@ -23,6 +23,7 @@ pub struct BertConfig {
     pub layer_norm_eps: f32,
     position_embedding_type: String,
     is_decoder: bool,
+    architectures: Option<Vec<String>>,
 }
 
 impl Default for BertConfig {
@@ -39,6 +40,7 @@ impl Default for BertConfig {
             layer_norm_eps: 1e-12,
             position_embedding_type: "absolute".into(),
             is_decoder: false,
+            architectures: None,
         }
     }
 }
@@ -137,6 +139,11 @@ impl Pipeline {
         };
         let bert: BertConfig = files.config(&within(&folder, "config.json"), "bert")?;
         bert.check()?;
+        let mut classes = bert.architectures.iter().flatten();
+        ensure!(
+            modules.is_some() || classes.all(|class| class != "BertForSequenceClassification"),
+            "it is a `BertForSequenceClassification`, such as a cross-encoder, and makes no embeddings"
+        );
 
         let settings: ModelSettings = files
             .optional_json("config_sentence_transformers.json")?

@@ -7,6 +7,8 @@ use tokenizers::{EncodeOptions, TruncationDirection, TruncationParams};
 use super::config::{Pipeline, within};
 use crate::infer::files::Files;
 
+const GENEROUS_BYTES_A_TOKEN: usize = 32;
+
 /// Turns texts into a model's tokens. Clones share everything, and any thread may use one.
 #[derive(Clone)]
 pub struct Tokenizer(Arc<Shared>);
@@ -16,6 +18,7 @@ struct Shared {
     options: EncodeOptions,
     prompt: String,
     max_length: usize,
+    keeps_beginning: bool,
     vocabulary: usize,
 }
 
@@ -37,7 +40,8 @@ impl Tokenizer {
             .unwrap_or(usize::MAX)
             .min(pipeline.bert.max_position_embeddings);
         let mut truncation = TruncationParams::new(max_length);
-        if settings["truncation_side"] == "left" {
+        let keeps_beginning = settings["truncation_side"] != "left";
+        if !keeps_beginning {
             truncation.direction = TruncationDirection::Left;
         }
 
@@ -58,6 +62,7 @@ impl Tokenizer {
             options: options.with_truncation(truncation),
             prompt: pipeline.prompt.clone(),
             max_length,
+            keeps_beginning,
             vocabulary: pipeline.bert.vocab_size,
         })))
     }
@@ -65,6 +70,19 @@ impl Tokenizer {
     /// The tokens of the model's default prompt and `text`, with its special tokens, and cut to
     /// [`max_length`](Self::max_length) as sentence-transformers cuts them. There is at least one.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        // The end of a long text is cut anyway, so first try a beginning that stops between words.
+        let enough = self.0.max_length.saturating_mul(GENEROUS_BYTES_A_TOKEN);
+        let space = text.bytes().skip(enough).position(|byte| byte == b' ');
+        if let Some(beyond) = space.filter(|_| self.0.keeps_beginning) {
+            let tokens = self.encode_all(&text[..enough + beyond])?;
+            if tokens.len() == self.0.max_length {
+                return Ok(tokens);
+            }
+        }
+        self.encode_all(text)
+    }
+
+    fn encode_all(&self, text: &str) -> Result<Vec<u32>> {
         let Shared {
             tokenizer,
             options,

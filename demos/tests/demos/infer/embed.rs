@@ -140,6 +140,16 @@ fn an_embedding_does_not_depend_on_its_batch() {
 }
 
 #[test]
+fn a_long_text_is_cut_on_the_side_that_the_model_says() {
+    let long = format!("{}{}", "a ".repeat(5000), "b ".repeat(MAX_LENGTH));
+    for (side, kept) in [("right", "a "), ("left", "b ")] {
+        let embedder = load(&bert::model().set("tokenizer_config.json", "truncation_side", side));
+        let encode = |text: &str| embedder.tokenizer().encode(text).unwrap();
+        assert_eq!(encode(&long), encode(&kept.repeat(MAX_LENGTH - 2)));
+    }
+}
+
+#[test]
 fn bad_tokens_are_refused_and_do_no_harm() {
     let mut embedder = load(&bert::model());
     let before = embedder.embed(&[[2, 9, 3]]).unwrap();

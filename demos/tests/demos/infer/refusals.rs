@@ -95,6 +95,14 @@ fn other_modules_and_paths_that_leave_the_model() {
 }
 
 #[test]
+fn a_cross_encoder() {
+    let class = "BertForSequenceClassification";
+    let mut model = bert::model().set("config.json", "architectures", [class]);
+    model.files.remove("modules.json");
+    model.demo(EMBED).fail(&[class]);
+}
+
+#[test]
 fn missing_and_damaged_files() {
     for file in [
         "config.json",
