@@ -56,6 +56,7 @@ void standin_live(StandinLive* live) {
   const Machine& all = machine();
   *live = {};
   for (const auto& [address, allocation] : all.allocations) {
+    if (allocation->kind >= MemoryKind::kImported) continue;
     const bool pinned = allocation->kind == MemoryKind::kPinned;
     ++(pinned ? live->pinned_allocations : live->allocations);
     (pinned ? live->pinned_bytes : live->bytes) += allocation->bytes;

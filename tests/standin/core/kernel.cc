@@ -52,6 +52,9 @@ void unload_module(Handle handle) {
     violation("module " + hex(handle) + " is unloaded while queued work or a live graph needs it");
   }
   for (const auto& [name, function] : module->functions) machine().functions.remove(function);
+  for (const auto& [name, address] : module->variables) {
+    free_borrowed(address, MemoryKind::kVariable);
+  }
   machine().modules.remove(handle);
 }
 
@@ -70,6 +73,17 @@ Handle find_function(Handle handle, const std::string& name) {
     module.functions[name] = machine().functions.add(function);
   }
   return module.functions[name];
+}
+
+std::pair<uint64_t, uint64_t> find_variable(Handle handle, const std::string& name) {
+  Module& module = *current_module_at(handle);
+  const auto found = module.image.variables.find(name);
+  require(found != module.image.variables.end(), Error::kNotFound,
+          "the module has no variable of that name");
+  if (module.variables.count(name) == 0) {
+    module.variables.emplace(name, allocate(MemoryKind::kVariable, found->second));
+  }
+  return {module.variables[name], found->second};
 }
 
 Function& function_at(Handle handle) {

@@ -26,6 +26,8 @@ Handle load_module(Image image);
 void unload_module(Handle handle);
 Function describe_function(const Image& image, const std::string& name);
 Handle find_function(Handle module, const std::string& name);
+// Its address and size.
+std::pair<uint64_t, uint64_t> find_variable(Handle module, const std::string& name);
 // The function's own context must be current.
 Function& function_at(Handle handle);
 

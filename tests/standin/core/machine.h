@@ -113,6 +113,7 @@ struct Module {
   Context* context;
   Image image;
   std::map<std::string, Handle> functions{};
+  std::map<std::string, uint64_t> variables{};  // The addresses of those that were asked for.
 };
 
 constexpr uint64_t kDefaultSharedBytes = 48 * 1024;
@@ -124,7 +125,8 @@ struct Function {
   uint64_t max_shared_bytes = kDefaultSharedBytes;
 };
 
-enum class MemoryKind { kDevice, kStreamOrdered, kPinned };
+// The last two belong to another process and to a module, and so cannot be freed.
+enum class MemoryKind { kDevice, kStreamOrdered, kPinned, kImported, kVariable };
 
 struct Allocation {
   Context* context;

@@ -35,11 +35,19 @@ bool holds(const Allocation& allocation, uint64_t address, uint64_t bytes) {
   return bytes <= allocation.bytes - (address - allocation.address);
 }
 
+bool is_borrowed(MemoryKind kind) {
+  return kind == MemoryKind::kImported || kind == MemoryKind::kVariable;
+}
+
+bool takes_device_memory(MemoryKind kind) {
+  return kind != MemoryKind::kPinned && !is_borrowed(kind);
+}
+
 Allocation& allocation_to_free(uint64_t address, bool pinned) {
   current_context();
   const auto found = machine().allocations.find(address);
   if (found == machine().allocations.end() || found->second->free_queued ||
-      (found->second->kind == MemoryKind::kPinned) != pinned) {
+      is_borrowed(found->second->kind) || (found->second->kind == MemoryKind::kPinned) != pinned) {
     violation(hex(address) + " is freed twice, or was not allocated this way");
     throw Rejection{Error::kInvalidValue, "the address is not the start of a live allocation"};
   }
@@ -48,7 +56,7 @@ Allocation& allocation_to_free(uint64_t address, bool pinned) {
 }
 
 void forget(const Allocation& allocation) {
-  if (allocation.kind != MemoryKind::kPinned) {
+  if (takes_device_memory(allocation.kind)) {
     allocation.context->device->allocated_bytes -= allocation.bytes;
   }
   machine().allocations.erase(uint64_t{allocation.address});
@@ -83,10 +91,11 @@ uint64_t allocate(MemoryKind kind, uint64_t bytes) {
     storage = std::make_unique<Storage>(bytes, true);
     address = raw(storage->contiguous_bytes());
   } else {
-    require(bytes <= available_bytes(context), Error::kOutOfMemory, "the device is out of memory");
+    const uint64_t taken = takes_device_memory(kind) ? bytes : 0;
+    require(taken <= available_bytes(context), Error::kOutOfMemory, "the device is out of memory");
     storage = std::make_unique<Storage>(bytes, false);
     address = take_device_addresses(bytes);
-    context.device->allocated_bytes += bytes;
+    context.device->allocated_bytes += taken;
   }
   machine().allocations[address] =
       std::make_shared<Allocation>(Allocation{&context, kind, address, bytes, std::move(storage)});
@@ -125,6 +134,16 @@ void free_pinned(uint64_t address) {
   if (address == 0) return;
   forbid_in_strict_capture();
   release(allocation_to_free(address, true).address);
+}
+
+void free_borrowed(uint64_t address, MemoryKind kind) {
+  const auto found = machine().allocations.find(address);
+  if (found == machine().allocations.end() && kind == MemoryKind::kVariable) return;
+  if (found == machine().allocations.end() || found->second->kind != kind) {
+    violation(hex(address) + " is closed twice, or is no IPC mapping");
+    throw Rejection{Error::kInvalidValue, "the address is not the start of a live mapping"};
+  }
+  release(address);
 }
 
 void free_all(const Context& context) {

@@ -11,6 +11,8 @@ uint64_t allocate_on_stream(uint64_t bytes, Handle stream);
 void free_device(uint64_t address);
 void free_on_stream(uint64_t address, Handle stream);
 void free_pinned(uint64_t address);
+// Ends an IPC mapping or a variable. Nothing waits for the work that uses it.
+void free_borrowed(uint64_t address, MemoryKind kind);
 void free_all(const Context& context);
 
 // Whether `address` is, or ever was, device memory.

@@ -152,9 +152,13 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuModuleGetGlobal(CUdeviceptr*, size_t*, CUmodule, const char*) {
-  return driver_call(__func__,
-                     [] { require(false, Error::kNotFound, "variables are not modelled"); });
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  return driver_call(__func__, [&] {
+    require(name != nullptr, "the name is null");
+    const auto variable = find_variable(raw(module), name);
+    if (address != nullptr) *address = variable.first;
+    if (bytes != nullptr) *bytes = variable.second;
+  });
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {

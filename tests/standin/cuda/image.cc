@@ -66,6 +66,17 @@ std::vector<uint32_t> cubin_parameter_sizes(const char* at, const char* end) {
   return sizes;
 }
 
+void read_variables(const char* elf, const Elf64_Shdr& table, const char* names, Image& image) {
+  constexpr int kCudaObject = STT_LOPROC;
+  for (uint64_t at = 0; at < table.sh_size; at += sizeof(Elf64_Sym)) {
+    const auto symbol = load<Elf64_Sym>(elf + table.sh_offset + at);
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    if ((type == STT_OBJECT || type == kCudaObject) && symbol.st_size != 0) {
+      image.variables[names + symbol.st_name] = symbol.st_size;
+    }
+  }
+}
+
 void read_cubin(const char* elf, Image& image) {
   const auto header = load<Elf64_Ehdr>(elf);
   require(header.e_machine == EM_CUDA, Error::kInvalidImage, "this ELF file is not GPU code");
@@ -77,6 +88,9 @@ void read_cubin(const char* elf, Image& image) {
   for (size_t index = 0; index < header.e_shnum; ++index) {
     const Elf64_Shdr section = section_at(index);
     const std::string_view name = names + section.sh_name;
+    if (section.sh_type == SHT_SYMTAB) {
+      read_variables(elf, section, elf + section_at(section.sh_link).sh_offset, image);
+    }
     if (name.substr(0, kPrefix.size()) != kPrefix) continue;
     const char* records = elf + section.sh_offset;
     image.kernels[std::string(name.substr(kPrefix.size()))] =

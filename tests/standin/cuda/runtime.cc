@@ -29,8 +29,15 @@ struct Kernel {
   std::map<Handle, Function> by_context;
 };
 
+struct Variable {
+  Binary* binary;
+  uint64_t bytes;
+  std::map<Handle, uint64_t> address_by_context;
+};
+
 struct Runtime {
-  std::map<const void*, Kernel> kernels;  // By host stub.
+  std::map<const void*, Variable> variables;  // By the host's shadow of each.
+  std::map<const void*, Kernel> kernels;      // By host stub.
   std::set<int> retained_devices;
 };
 
@@ -92,6 +99,19 @@ Function& function_for(const void* stub) {
   return by_context.at(context);
 }
 
+uint64_t address_in_variable(const void* shadow, size_t offset, size_t bytes) {
+  const Handle context = bind_context().handle;
+  const auto found = runtime().variables.find(shadow);
+  require(found != runtime().variables.end(), Error{cudaErrorInvalidSymbol},
+          "the symbol is not a registered variable");
+  auto& [binary, size, addresses] = found->second;
+  require(offset <= size && bytes <= size - offset, "the range overruns the variable");
+  if (addresses.count(context) == 0) {
+    addresses.emplace(context, allocate(MemoryKind::kVariable, size));
+  }
+  return addresses[context] + offset;
+}
+
 void launch(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
             cudaStream_t stream) {
   launch_kernel(function_for(stub), {{grid.x, grid.y, grid.z},
@@ -135,6 +155,15 @@ void __cudaUnregisterFatBinary(void** handle) {
   for (auto it = kernels.begin(); it != kernels.end();) {
     it = it->second.binary == binary.get() ? kernels.erase(it) : std::next(it);
   }
+  auto& variables = runtime().variables;
+  for (auto it = variables.begin(); it != variables.end();) {
+    const auto entry = it++;
+    if (entry->second.binary != binary.get()) continue;
+    for (const auto& [context, address] : entry->second.address_by_context) {
+      free_borrowed(address, MemoryKind::kVariable);
+    }
+    variables.erase(entry);
+  }
 }
 
 void __cudaRegisterFunction(void** handle, const char* stub, char*, const char* name, int, uint3*,
@@ -143,8 +172,11 @@ void __cudaRegisterFunction(void** handle, const char* stub, char*, const char* 
   runtime().kernels.emplace(stub, Kernel{reinterpret_cast<Binary*>(handle), name, {}});
 }
 
-// Only kernels could touch device variables, and kernels do not run.
-void __cudaRegisterVar(void**, char*, char*, const char*, int, size_t, int, int) {}
+void __cudaRegisterVar(void** handle, char* shadow, char*, const char*, int, size_t bytes, int,
+                       int) {
+  const std::lock_guard lock(machine_mutex());
+  runtime().variables.emplace(shadow, Variable{reinterpret_cast<Binary*>(handle), bytes, {}});
+}
 
 char __cudaInitModule(void**) { return 1; }
 
@@ -315,6 +347,20 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     bind_context();
     check_direction(to, from, bytes, kind);
     copy_async(raw(to), raw(from), bytes, raw(stream));
+  });
+}
+
+cudaError_t cudaGetSymbolAddress(void** address, const void* symbol) {
+  return runtime_call(__func__,
+                      [&] { give(address, [&] { return address_in_variable(symbol, 0, 0); }); });
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+  return runtime_call(__func__, [&] {
+    const uint64_t to = address_in_variable(symbol, offset, bytes);
+    check_direction(reinterpret_cast<void*>(to), from, bytes, kind);
+    copy_async(to, raw(from), bytes, raw(stream));
   });
 }
 
