@@ -112,14 +112,22 @@ class Engine : public Pe {
                                                std::common_type<Wide>>::type;
     alignas(16) T tile[Tile];
     Wide total[Tile];
-    const auto fold = [&](auto combine) {
-      for (size_t i = 0; i < count; ++i) total[i] = combine(total[i], static_cast<Wide>(tile[i]));
-    };
-    for (int pe = 0; pe < size(); ++pe) {
+    // A GPU's thread loads its tile into registers, as one vector. A CPU reads a peer in place.
+    constexpr bool kIsInRegisters = sizeof tile <= 16;
+    for (size_t i = 0; kIsInRegisters && i < Tile; ++i) total[i] = static_cast<Wide>(tile[i] = T{});
+    const auto fetch = [&](int pe) -> const T* {
+      if (const T* mapped = kIsInRegisters ? nullptr : direct(data, pe)) return mapped;
       get(tile, data, count, pe);
-      if (pe == 0) {
-        for (size_t i = 0; i < count; ++i) total[i] = static_cast<Wide>(tile[i]);
-      } else if (reduction == GPUBRIDGE_SHMEM_SUM) {
+      return tile;
+    };
+    const T* theirs = fetch(0);
+    for (size_t i = 0; i < count; ++i) total[i] = static_cast<Wide>(theirs[i]);
+    const auto fold = [&](auto combine) {
+      for (size_t i = 0; i < count; ++i) total[i] = combine(total[i], static_cast<Wide>(theirs[i]));
+    };
+    for (int pe = 1; pe < size(); ++pe) {
+      theirs = fetch(pe);
+      if (reduction == GPUBRIDGE_SHMEM_SUM) {
         fold([](Wide a, Wide b) {
           return static_cast<Wide>(static_cast<Summed>(a) + static_cast<Summed>(b));
         });

@@ -22,7 +22,14 @@ pub struct Dependencies(SmallVec<[Arc<dyn Health>; 1]>);
 impl Dependencies {
     #[inline]
     pub fn add(&mut self, health: &Arc<dyn Health>) {
-        if !self.0.iter().any(|known| Arc::ptr_eq(known, health)) && !health.is_settled() {
+        if !self.0.iter().any(|known| Arc::ptr_eq(known, health)) {
+            self.add_new(health);
+        }
+    }
+
+    #[cold]
+    fn add_new(&mut self, health: &Arc<dyn Health>) {
+        if !health.is_settled() {
             self.0.retain(|known| !known.is_settled());
             self.0.push(Arc::clone(health));
         }
@@ -42,6 +49,7 @@ impl Dependencies {
         self.0.is_empty()
     }
 
+    #[inline]
     pub fn check(&self) -> Result<()> {
         self.0.iter().try_for_each(|health| health.check())
     }

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::heap::{ALIGNMENT, CONTROL_WORDS};
 use super::pe::{Pe, symmetric_resource};
@@ -13,7 +14,6 @@ use super::{Reduction, Signals, World};
 use crate::element::{DType, Element, size_in_bytes};
 use crate::error::{Result, bail, during};
 use crate::memory::Buffer;
-use crate::order::Access;
 use crate::resource::Resource;
 use crate::stream::Stream;
 
@@ -40,21 +40,41 @@ impl Allocations {
         })
     }
 
-    /// Waits for the work on the blocks that nobody holds, and returns how many are held.
-    pub fn settle(&mut self) -> Result<usize> {
+    /// Lets go of the blocks that nobody holds and no work uses.
+    fn release_idle(&mut self) {
         for block in &mut self.blocks {
-            if let Some(resource) = block
-                .resource
-                .take_if(|resource| Arc::get_mut(resource).is_some())
-            {
-                resource.wait(Access::Write)?;
-            }
+            block.resource.take_if(|resource| {
+                Arc::get_mut(resource)
+                    .is_some_and(|resource| resource.usage.get_mut().is_free_for(None, true))
+            });
         }
-        Ok(self
-            .blocks
-            .iter()
-            .filter(|block| block.resource.is_some())
-            .count())
+    }
+
+    /// Waits for the work on the blocks that nobody holds, and returns whether nothing but the world
+    /// itself still uses the heap. A dropped graph or op lets go on a cleanup thread, which gets
+    /// `patience` to do so.
+    pub fn settle(&mut self, pe: &Pe, patience: Duration) -> Result<bool> {
+        let start = Instant::now();
+        loop {
+            for block in &mut self.blocks {
+                if let Some(resource) = block.resource.as_mut().and_then(Arc::get_mut) {
+                    resource.usage.get_mut().wait()?;
+                    block.resource = None;
+                }
+            }
+            // A graph of barriers or fences holds no block, but one of these. `self.control` is the
+            // second holder of the first.
+            let is_unused = [&pe.control, &pe.anchor].map(Arc::strong_count) == [2, 1]
+                && !self.held().any(|is_held| is_held);
+            if is_unused || start.elapsed() >= patience {
+                return Ok(is_unused);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn held(&self) -> impl Iterator<Item = bool> {
+        self.blocks.iter().map(|block| block.resource.is_some())
     }
 
     /// The greatest that any PE has for each word.
@@ -72,7 +92,7 @@ impl Allocations {
     /// Checks that all PEs ask for the same, and takes back what all have finished with. `kind` is
     /// a `DType`, or one past them for signals.
     fn agree(&mut self, world: &World, kind: u64, len: u64) -> Result<()> {
-        let has_nothing_to_give = self.settle()? == self.blocks.len();
+        let has_nothing_to_give = self.held().all(|is_held| is_held);
         // The greatest of the complements gives the least.
         let agreed = self.maxima(world, &[len, !len, kind, !kind, has_nothing_to_give.into()])?;
         if agreed[0] != !agreed[1] {
@@ -90,11 +110,7 @@ impl Allocations {
             );
         }
         if agreed[4] == 0 {
-            let held: Vec<u64> = self
-                .blocks
-                .iter()
-                .map(|block| block.resource.is_some().into())
-                .collect();
+            let held: Vec<u64> = self.held().map(u64::from).collect();
             let mut held_anywhere = self.maxima(world, &held)?.into_iter();
             self.blocks.retain(|_| held_anywhere.next() == Some(1));
         }
@@ -153,11 +169,16 @@ impl World {
     fn allocate<T: Element>(&self, kind: u64, len: usize) -> Result<Buffer<T>> {
         during("allocating symmetric memory", || {
             let mut allocations = self.allocations.lock();
+            allocations.release_idle();
             allocations.agree(self, kind, len as u64)?;
-            let mut buffer = Buffer::new(
-                allocations.place(&self.pe, size_in_bytes(T::DTYPE, len)?)?,
-                len,
-            );
+            let bytes = size_in_bytes(T::DTYPE, len)?;
+            // Work on a dropped buffer may wait for a PE that is in here, so this is a last resort.
+            let resource = allocations.place(&self.pe, bytes).or_else(|_| {
+                allocations.settle(&self.pe, Duration::from_millis(100))?;
+                allocations.agree(self, kind, len as u64)?;
+                allocations.place(&self.pe, bytes)
+            })?;
+            let mut buffer = Buffer::new(resource, len);
             allocations.stream.fill(&mut buffer, T::zeroed())?;
             // Or another PE's first put could land before the zeros.
             self.barrier(&allocations.stream)?;

@@ -43,7 +43,7 @@ impl World {
         };
         // SAFETY: it has no memory but the control words.
         during("barrier", || unsafe {
-            self.submit(stream, request, &mut [Use::write(&self.pe.control)])
+            self.submit(stream, request, &mut [Use::write(&self.pe.control)], 1)
         })
     }
 
@@ -135,6 +135,6 @@ impl World {
         ];
         // SAFETY: those are its memory. Other PEs touch them only between its two barriers, and only
         // if the first showed that all named the same.
-        unsafe { self.submit(stream, request, &mut uses) }
+        unsafe { self.submit(stream, request, &mut uses, 3) }
     }
 }

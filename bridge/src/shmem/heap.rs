@@ -57,13 +57,17 @@ impl Heap {
         let arrivals = (heaps + 8 * size).next_multiple_of(ALIGNMENT);
         let control = (arrivals + 2 * 8 * size).next_multiple_of(ALIGNMENT);
         let start = control + 8 * CONTROL_WORDS;
-        let Some(end) = bytes
-            .checked_next_multiple_of(ALIGNMENT)
-            .and_then(|bytes| bytes.checked_add(start))
-            .filter(|&end| end <= isize::MAX as usize)
-        else {
-            bail!(InvalidArgument, "a heap of {bytes} bytes overflows a size");
-        };
+        // The host would grant any size, and kill the process that touches too much.
+        let memory = device.description().total_memory;
+        if bytes > memory {
+            bail!(
+                OutOfMemory,
+                "a heap of {bytes} bytes exceeds the {memory} that {device} has; lower `Options::heap_bytes`"
+            );
+        }
+        let end = start + bytes.next_multiple_of(ALIGNMENT);
+        // An empty view at the very end must not have the address of the next heap.
+        let heap_bytes = end + ALIGNMENT;
 
         let platform = device.platform().name();
         // SAFETY: the executor is of that platform.
@@ -76,11 +80,15 @@ impl Heap {
         let settings = ShmemSettings {
             rank: placement.rank() as u32,
             size: size as u32,
-            heap_bytes: end,
+            heap_bytes,
+            timeout_ns: nanoseconds(timeout),
         };
         let joined = context
             .result(plugin.join(&settings, &bootstrap))
             .map_err(|error| bootstrap.cause_of(error))?;
+        if provider == "nvshmem" {
+            super::nvshmem::fill_all(device)?;
+        }
         let layout = joined.layout();
         let (rank, address) = (placement.rank(), layout.heaps[layout.rank as usize]);
         if (layout.rank as usize, layout.heaps.len()) != (rank, size) {
@@ -95,7 +103,7 @@ impl Heap {
         let state = State {
             rank: layout.rank,
             size: size as u32,
-            heap_bytes: end,
+            heap_bytes,
             timeout_ns: nanoseconds(timeout),
             heaps: address + heaps,
             arrivals: address + arrivals,
@@ -122,11 +130,11 @@ impl Heap {
         )?;
         stream.synchronize()?;
         // No PE may write to a header before its owner has.
-        match &bootstrap.mesh {
-            Some(mesh) => mesh.exchange(&[0], None).map(drop)?,
+        let all_are_ready = match &bootstrap.mesh {
+            Some(mesh) => mesh.exchange(&[0], None).map(drop),
             // SAFETY: no request has been queued.
-            None => context.result(unsafe { provider.synchronize_all() })?,
-        }
+            None => context.result(unsafe { provider.synchronize_all() }),
+        };
 
         let heap = Self {
             provider,
@@ -146,6 +154,8 @@ impl Heap {
                 drop(crate::cleanup::Deferred::new(provider));
             }));
         }
+        // Only now, since another PE may have got through, and the watcher keeps the heap for it.
+        all_are_ready?;
         heap.table.add(address)?;
         Ok(Arc::new(heap))
     }

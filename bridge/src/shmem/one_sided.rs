@@ -53,6 +53,12 @@ impl World {
         }
     }
 
+    /// How many of a transfer's two sides are on this PE.
+    #[inline]
+    fn own_sides(&self, pe: usize) -> usize {
+        1 + usize::from(pe == self.rank())
+    }
+
     /// Copies `from` into `pe`'s copy of the symmetric buffer `to`.
     ///
     /// # Safety
@@ -76,6 +82,7 @@ impl World {
                     stream,
                     request,
                     &mut [Use::read(from.resource), self.target(to, pe)],
+                    self.own_sides(pe),
                 )
             }
         })
@@ -104,7 +111,7 @@ impl World {
                 Use::read(signal.0.resource),
             ];
             // SAFETY: as the caller vouches.
-            unsafe { self.submit(stream, request, &mut uses) }
+            unsafe { self.submit(stream, request, &mut uses, self.own_sides(pe)) }
         })
     }
 
@@ -129,7 +136,8 @@ impl World {
                 self.submit(
                     stream,
                     request,
-                    &mut [Use::read(from.resource), Use::write(to.resource)],
+                    &mut [Use::write(to.resource), Use::read(from.resource)],
+                    self.own_sides(pe),
                 )
             }
         })
@@ -155,7 +163,7 @@ impl World {
         );
         // SAFETY: a signal is the only memory, and every access to one is atomic.
         during("signal", || unsafe {
-            self.submit(stream, request, &mut [Use::read(signal.0.resource)])
+            self.submit(stream, request, &mut [Use::read(signal.0.resource)], 0)
         })
     }
 
@@ -176,9 +184,9 @@ impl World {
                 to: found.as_ptr() as usize,
                 ..Request::default()
             };
-            let mut uses = [Use::read(signal.0.resource), Use::write(&found.resource)];
+            let mut uses = [Use::write(&found.resource), Use::read(signal.0.resource)];
             // SAFETY: those are the request's memory, and every access to a signal is atomic.
-            unsafe { self.submit(stream, updating(request, signal, update), &mut uses) }?;
+            unsafe { self.submit(stream, updating(request, signal, update), &mut uses, 1) }?;
             Ok(stream.download(&found)?.map(|found| Ok(found[0])))
         })
     }
@@ -220,16 +228,18 @@ impl World {
         };
         // SAFETY: a signal is the only memory, and every access to one is atomic.
         during("wait", || unsafe {
-            self.submit(stream, request, &mut [Use::read(signal.0.resource)])
+            self.submit(stream, request, &mut [Use::read(signal.0.resource)], 0)
         })
     }
 
     /// The stream's earlier puts to each PE arrive before its later ones.
+    #[inline]
     pub fn fence(&self, stream: &Stream) -> Result<()> {
         during("fence", || self.order(stream, abi::FENCE))
     }
 
     /// The stream's earlier puts arrive before its later work begins.
+    #[inline]
     pub fn quiet(&self, stream: &Stream) -> Result<()> {
         during("quiet", || self.order(stream, abi::QUIET))
     }
@@ -245,6 +255,7 @@ impl World {
                     ..Request::default()
                 },
                 &mut [Use::read(&self.pe.anchor)],
+                0,
             )
         }
     }

@@ -8,14 +8,14 @@ use parking_lot::RwLock;
 use super::abi::{self, Request};
 use super::heap::Heap;
 use crate::abi::Value;
+use crate::collectives::arguments::{check_rank, check_reducible};
 use crate::context::Context;
 use crate::device::Device;
-use crate::element::DType;
 use crate::error::{Result, bail};
 use crate::op::Builtin;
 use crate::order::Health;
 use crate::resource::{Resource, Use};
-use crate::stream::Submission;
+use crate::stream::{Stream, Submission};
 
 /// The part of a world that ops can find.
 pub struct Pe {
@@ -25,6 +25,8 @@ pub struct Pe {
     pub control: Arc<Resource>,
     /// Only ever read, by work that needs the heap but none of its buffers.
     pub anchor: Arc<Resource>,
+    /// The heap's status.
+    health: Arc<dyn Health>,
 }
 
 static LIVE: RwLock<Vec<Weak<Pe>>> = RwLock::new(Vec::new());
@@ -35,6 +37,7 @@ impl Pe {
             [heap.control, 0].map(|offset| symmetric_resource(device.0.context, &heap, offset));
         let pe = Arc::new(Self {
             device: device.clone(),
+            health: Arc::clone(&heap.status) as Arc<dyn Health>,
             heap,
             control,
             anchor,
@@ -70,13 +73,13 @@ impl Pe {
             Some(pe) => Ok(pe),
             None => bail!(
                 InvalidArgument,
-                "it needs symmetric memory, but was given other memory; allocate that with `shmem::World::zeros`"
+                "it needs symmetric memory, but was given other memory; allocate that with `shmem::World::zeros`, and keep the world"
             ),
         }
     }
 
     /// Checks a request, and gives a collective its tag.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, request: &mut Request) -> Result<()> {
         let heap = &self.heap;
         let Request {
@@ -91,13 +94,7 @@ impl Pe {
             ..
         } = *request;
         heap.status.check()?;
-        if !(0..heap.size as i32).contains(&pe) {
-            bail!(
-                InvalidArgument,
-                "there is no PE {pe}; the ranks are 0 to {}",
-                heap.size - 1
-            );
-        }
+        check_rank(pe, heap.size)?;
         let all = bytes.saturating_mul(heap.size);
         let symmetric: &[(usize, usize)] = match kind {
             abi::PUT | abi::BROADCAST | abi::ALL_REDUCE => &[(to, bytes)],
@@ -127,16 +124,14 @@ impl Pe {
             }
             return Ok(());
         }
-        if kind == abi::ALL_REDUCE
-            && matches!(
-                DType::ALL.get(dtype as usize),
-                None | Some(DType::Bool | DType::F8E4M3 | DType::F8E5M2)
-            )
+        if let [(to, to_bytes), (from, from_bytes)] = *symmetric
+            && to < from + from_bytes
+            && from < to + to_bytes
         {
-            bail!(
-                InvalidArgument,
-                "only integers, f16, bf16, f32 and f64 can be reduced"
-            );
+            bail!(InvalidArgument, "the source and the destination overlap");
+        }
+        if kind == abi::ALL_REDUCE {
+            check_reducible(dtype)?;
         }
         let offset = |address: usize| address.checked_sub(heap.address);
         request.tag = rustc_hash::FxBuildHasher.hash_one((
@@ -149,6 +144,26 @@ impl Pe {
             dtype,
         ));
         Ok(())
+    }
+
+    /// Does a request at once if the stream is immediate, and returns whether it did.
+    ///
+    /// # Safety
+    /// The request has been checked. `accessed` is all that it reads or writes on this PE, apart
+    /// from signals. No other PE accesses the bytes of a put or get meanwhile.
+    #[inline]
+    pub unsafe fn run_now(
+        &self,
+        stream: &Stream,
+        request: &Request,
+        accessed: Option<Use<'_>>,
+    ) -> Result<bool> {
+        let has_run = stream.context().is(self.control.context)
+            // SAFETY: as the caller vouches.
+            && stream.run_now(&self.health, accessed, |native| unsafe {
+                self.heap.provider.submit(native, request)
+            })?;
+        self.heap.status.check().map(|()| has_run)
     }
 
     /// # Safety
@@ -205,6 +220,7 @@ impl Submission<'_> {
     /// Comes before kernels that use the device API, which may wait for other PEs.
     pub fn prepare_for_shmem(&self) -> Result<()> {
         Pe::require_any(self.context())?;
+        self.check_dependencies()?;
         self.mark_earlier_work()
     }
 }

@@ -15,6 +15,9 @@ use crate::order::Access;
 use crate::resource::Use;
 use crate::stream::Stream;
 
+/// Ample for a cleanup thread to finish with a graph or an op that was just dropped.
+const CLEANUP: Duration = Duration::from_secs(2);
+
 /// How a [`World`] is made. Every PE gives the same provider and heap size.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -151,18 +154,19 @@ impl World {
     pub fn finalize(self) -> Result<()> {
         during("finalising a world", || {
             let mut allocations = self.allocations.lock();
-            let held = allocations.settle()?;
-            if held > 0 {
-                bail!(
-                    InvalidArgument,
-                    "{held} of its buffers are still held; drop them, and any graphs and ops that use them, first"
-                );
-            }
+            let is_unused = allocations.settle(&self.pe, CLEANUP)?;
+            // Either way, so that the others do not fail for this PE's mistake.
             self.barrier(&allocations.stream)?;
             allocations.stream.synchronize()?;
             self.pe.anchor.wait(Access::Write)?;
             // Now, since the process may end before a cleanup thread has dropped the heap.
             self.pe.heap.say_farewell();
+            if !is_unused {
+                bail!(
+                    InvalidArgument,
+                    "it is still in use; first drop its buffers and signals, and any graphs and ops that use it"
+                );
+            }
             // SAFETY: no work uses the heap, and with the world gone nothing can queue more.
             self.pe
                 .control
@@ -172,18 +176,37 @@ impl World {
     }
 
     /// # Safety
-    /// `uses` cover the request's memory, with the control words for a collective. No other PE
+    /// `uses` cover the request's memory, with the control words for a collective. It accesses the
+    /// first `accessed` of them; the rest are signals, or name another PE's memory. No other PE
     /// accesses the bytes of a put or get meanwhile.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn submit(
         &self,
         stream: &Stream,
         mut request: Request,
         uses: &mut [Use<'_>],
+        accessed: usize,
     ) -> Result<()> {
         self.pe.check(&mut request)?;
         // SAFETY: as the caller vouches.
-        unsafe { self.pe.queue(&mut stream.submit(uses)?, &request) }
+        unsafe {
+            if accessed <= 1
+                && self
+                    .pe
+                    .run_now(stream, &request, uses[..accessed].first().copied())?
+            {
+                return Ok(());
+            }
+            self.queue(stream, &request, uses)
+        }
+    }
+
+    /// # Safety
+    /// As for [`submit`](Self::submit), and the request has been checked.
+    #[inline(never)]
+    unsafe fn queue(&self, stream: &Stream, request: &Request, uses: &mut [Use<'_>]) -> Result<()> {
+        // SAFETY: as the caller vouches.
+        unsafe { self.pe.queue(&mut stream.submit_for_peers(uses)?, request) }
     }
 }
 

@@ -101,11 +101,17 @@ impl Stream {
             let mut uses: SmallVec<[Use<'_>; 16]> =
                 touched.chain([Use::write(&graph.0.resource)]).collect();
             let submission = self.submit(&mut uses)?;
-            if submission.may_wait_for_peers() {
+            let may_wait_for_peers = submission.may_wait_for_peers();
+            if may_wait_for_peers {
+                submission.check_dependencies()?;
                 submission.mark_earlier_work()?;
             }
             // SAFETY: the submission holds everything that the commands touch.
-            submission.queue(|native| unsafe { native.replay(&graph.0.commands) })
+            submission.queue(|native| unsafe { native.replay(&graph.0.commands) })?;
+            if may_wait_for_peers {
+                submission.finish_for_peers();
+            }
+            Ok(())
         })
     }
 }

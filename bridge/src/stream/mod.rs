@@ -2,6 +2,7 @@
 
 mod event;
 mod graph;
+mod immediate;
 mod recording;
 mod submission;
 
@@ -139,6 +140,12 @@ impl Stream {
     /// The stream must not be destroyed or captured, and is valid only while `self` is.
     pub unsafe fn raw_stream(&self) -> *mut c_void {
         self.0.timeline.native.native() as *mut c_void
+    }
+
+    #[cfg(feature = "torch")]
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.0.timeline
     }
 
     #[inline]

@@ -26,7 +26,7 @@ pub(super) struct State {
     /// The current submission's. It is here to keep a [`Submission`] small.
     workspace: Option<Resource>,
     /// What this stream's work so far, and so all that it writes from now on, depends on.
-    depends_on: Dependencies,
+    pub depends_on: Dependencies,
 }
 
 /// A stream that is locked, and ordered after all that the work being queued conflicts with.
@@ -48,6 +48,15 @@ impl Stream {
         self.submit_across_devices(uses)
     }
 
+    /// The same, for work that hands data to other PEs. They could not tell that it was computed
+    /// from work that has failed, so that is refused.
+    #[inline]
+    pub(crate) fn submit_for_peers(&self, uses: &mut [Use<'_>]) -> Result<Submission<'_>> {
+        uses.iter()
+            .try_for_each(|each| self.check_own(each.resource))?;
+        self.begin(uses, true)
+    }
+
     #[inline]
     pub(crate) fn check_own(&self, resource: &Resource) -> Result<()> {
         if !resource.is_usable_on(self.context()) {
@@ -64,13 +73,18 @@ impl Stream {
 
     /// The same, for `uses` on any device of this platform.
     pub(crate) fn submit_across_devices(&self, uses: &mut [Use<'_>]) -> Result<Submission<'_>> {
+        self.begin(uses, false)
+    }
+
+    #[inline(always)]
+    fn begin(&self, uses: &mut [Use<'_>], must_be_sound: bool) -> Result<Submission<'_>> {
         self.context().check()?;
         let timeline = &self.0.timeline;
         let mut state = self.0.state.lock();
         let sequence = timeline.submitted() + 1;
         match &mut state.recording {
             Some(recording) => recording.note(uses)?,
-            None => state.claim(timeline, sequence, uses)?,
+            None => state.claim(timeline, sequence, uses, must_be_sound)?,
         }
         Ok(Submission {
             device: self.device().0,
@@ -125,6 +139,7 @@ impl State {
         timeline: &Arc<Timeline>,
         sequence: u64,
         uses: &mut [Use<'_>],
+        must_be_sound: bool,
     ) -> Result<()> {
         uses.sort_unstable_by_key(|each| Arc::as_ptr(each.resource));
         let mut locked = SmallVec::<[(MutexGuard<'_, Usage>, Access); 16]>::new();
@@ -147,6 +162,9 @@ impl State {
         }
         for (usage, _) in &locked {
             self.depends_on.merge(&usage.depends_on);
+        }
+        if must_be_sound {
+            self.depends_on.check()?;
         }
         for (usage, access) in &mut locked {
             usage.note(timeline, sequence, *access);
@@ -227,6 +245,7 @@ impl Submission<'_> {
 
     /// Makes later work wait for a point on this platform.
     pub fn order_after(&mut self, point: &Point) -> Result<()> {
+        self.state.depends_on.merge(&point.depends_on);
         if Arc::ptr_eq(&point.timeline, self.timeline)
             || point.timeline.is_known_complete(point.sequence)
         {
@@ -294,8 +313,19 @@ impl Submission<'_> {
         let uses = &mut [added];
         match &mut self.state.recording {
             Some(recording) => recording.note(uses),
-            None => self.state.claim(self.timeline, self.sequence, uses),
+            None => self.state.claim(self.timeline, self.sequence, uses, false),
         }
+    }
+
+    /// Fails if this stream's work is computed from work that has failed.
+    pub fn check_dependencies(&self) -> Result<()> {
+        self.state.depends_on.check()
+    }
+
+    /// What this submission's results will be computed from.
+    #[cfg(feature = "torch")]
+    pub fn dependencies(&self) -> &Dependencies {
+        &self.state.depends_on
     }
 
     /// Whether this stream has touched anything that other PEs have a part in.
@@ -312,6 +342,14 @@ impl Submission<'_> {
             return Ok(());
         }
         self.timeline.mark(earlier).map(drop)
+    }
+
+    /// Ends work that has a deadline, with an event that later work cannot hold up.
+    #[inline]
+    pub fn finish_for_peers(self) {
+        if !self.is_capturing() {
+            self.finish();
+        }
     }
 
     /// Ends the submission, and records an event right after it.

@@ -15,6 +15,7 @@ mod services;
 mod state;
 
 use gpubridge_tests::Case;
+pub use libraries::load;
 
 pub fn cases() -> Vec<Case> {
     [

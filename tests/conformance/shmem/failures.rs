@@ -118,6 +118,15 @@ fn a_pe_stalls(pe: &Pe) -> Outcome {
     Ok(())
 }
 
+fn a_process_ends_while_it_waits(pe: &Pe) -> Outcome {
+    let (world, stream) = pe.join(NEVER)?;
+    let signals = world.signals(1)?;
+    pe.meet("allocated");
+    world.wait(&stream, signals.at(0)?, Until::Equal(1))?;
+    assert!(!stream.record()?.is_complete()?);
+    Ok(())
+}
+
 fn a_pe_leaves_early(pe: &Pe) -> Outcome {
     let (world, stream) = pe.join(NEVER)?;
     if pe.rank == 0 {

@@ -16,6 +16,7 @@ pub fn cases() -> Vec<Case> {
     let elsewhere = [
         on_pes!(each_update_and_comparison_means_what_it_says),
         on_pes!(bad_arguments_leave_the_world_usable),
+        on_pes!(a_put_follows_another_streams_write),
     ];
     [
         in_layouts(EVERY_LAYOUT, everywhere),
@@ -97,6 +98,27 @@ fn signals_follow_their_data(pe: &Pe) -> Outcome {
         for (round, copy) in (1..).zip(&copies) {
             assert_holds(stream, copy, &words(pe.previous + 7 * round, LEN));
         }
+        Ok(())
+    })
+}
+
+fn a_put_follows_another_streams_write(pe: &Pe) -> Outcome {
+    pe.in_world(|world, stream| {
+        let (slow, signals) = (pe.device.stream()?, world.signals(1)?);
+        let (inbox, mut data) = (world.zeros::<u32>(4)?, stream.zeros::<u32>(4)?);
+        if pe.rank == 0 {
+            world.wait(&slow, signals.at(0)?, Until::Equal(1))?;
+            slow.fill(&mut data, 7)?;
+            pe.post("held");
+            // SAFETY: PE 1 reads its inbox after the barrier.
+            unsafe { world.put(stream, &data, &inbox, 1) }?;
+        } else if pe.rank == 1 {
+            pe.await_post("held", 0);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            world.signal(stream, signals.at(0)?, Update::Set(1), 0)?;
+        }
+        world.barrier(stream)?;
+        assert_holds(stream, &inbox, &[if pe.rank == 1 { 7 } else { 0 }; 4]);
         Ok(())
     })
 }

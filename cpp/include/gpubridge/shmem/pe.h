@@ -9,7 +9,8 @@ namespace gpubridge::shmem {
 // This PE. A place on another is named by this PE's address of it, and that PE's rank.
 //
 // A wait that times out or loses its peer, or a rank out of range, fails the world: the call
-// returns at once, later waits return false, and Rust gets the error instead of any result.
+// returns at once, later waits return false, later signals are not sent, and Rust gets the error
+// instead of any result.
 class Pe {
  public:
   // Native code on the host has no block whose other threads could run while it waits.
@@ -62,22 +63,13 @@ class Pe {
   // Updates a signal after this thread's earlier puts to that PE, and its block's, have arrived.
   __device__ void signal(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
                          uint64_t expected = 0) const {
-    uint64_t* mapped = direct(word, pe);
-    if (mapped && update == GPUBRIDGE_SHMEM_SET && !state_->has_unmapped_pes) {
-      return detail::store(mapped, value);
-    }
-    atomic(word, update, value, pe, expected);
+    change(word, update, value, pe, expected, /*fetches=*/false);
   }
 
   // The same, and returns what the signal held.
   __device__ uint64_t atomic(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
                              uint64_t expected = 0) const {
-    // A network's atomics are not atomic with a processor's, so if any PE needs them, all use them.
-    uint64_t* mapped = direct(word, pe);
-    if (mapped && !state_->has_unmapped_pes) return detail::update(mapped, update, value, expected);
-    fence();
-    return send({GPUBRIDGE_SHMEM_ATOMIC, pe, nullptr, nullptr, 0, word, value, expected,
-                 static_cast<uint32_t>(update), 0, 0, 0});
+    return change(word, update, value, pe, expected, /*fetches=*/true);
   }
 
   // Earlier puts to each PE arrive before later ones.
@@ -103,8 +95,10 @@ class Pe {
   __device__ gpubridge_shmem_state& state() const { return *state_; }
 
   __device__ bool fail(gpubridge_shmem_failure failure, int pe) const {
-    if (detail::compare_exchange(&state_->has_failed, 0, 1) == 0) {
+    // The status first, since whoever sees the flag skips work, and must then find the error.
+    if (!has_failed()) {
       detail::store(&state_->status->failure, failure | uint64_t{static_cast<uint32_t>(pe)} << 32);
+      detail::store(&state_->has_failed, 1);
     }
     return false;
   }
@@ -112,6 +106,14 @@ class Pe {
   // Waits for something that `pe` will do.
   template <class Condition>
   __device__ bool spin(int pe, uint64_t timeout_ns, Condition&& is_met) const {
+    if (!poll(pe, timeout_ns, is_met)) return false;
+    // What a network wrote before the signal may need the runtime's help to become visible.
+    if (kIsGpu && state_->has_unmapped_pes) order(GPUBRIDGE_SHMEM_WAIT);
+    return true;
+  }
+
+  template <class Condition>
+  __device__ bool poll(int pe, uint64_t timeout_ns, Condition&& is_met) const {
     // The clock and the status are slow to read, and most waits are over before they matter.
     constexpr int kQuickLooks = 2048;
     const auto* gone = reinterpret_cast<const uint64_t*>(state_->status + 1);
@@ -135,7 +137,7 @@ class Pe {
       }
       if (!kIsGpu) order(GPUBRIDGE_SHMEM_WAIT);
       if (is_in_kernel_) detail::let_block_run();
-      detail::pause(waited);
+      detail::pause(waited, size());
     }
   }
 
@@ -156,6 +158,25 @@ class Pe {
       fail(GPUBRIDGE_SHMEM_UNREACHABLE, request.pe);
     }
     return found;
+  }
+
+  __device__ uint64_t change(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
+                             uint64_t expected, bool fetches) const {
+    // A signal vouches for what came before it, which after a failure may be garbage.
+    if (has_failed()) return 0;
+    // A network's atomics are not atomic with a processor's, so if any PE needs them, all use them.
+    uint64_t* mapped = direct(word, pe);
+    if (!mapped || state_->has_unmapped_pes) {
+      fence();
+      // Its bytes are those of the answer, without which a runtime may spare the round trip.
+      return send({GPUBRIDGE_SHMEM_ATOMIC, pe, nullptr, nullptr, fetches ? sizeof *word : 0, word,
+                   value, expected, static_cast<uint32_t>(update), 0, 0, 0});
+    }
+    if (fetches || update != GPUBRIDGE_SHMEM_SET) {
+      return detail::update(mapped, update, value, expected);
+    }
+    detail::store(mapped, value);
+    return 0;
   }
 
   __device__ void order(gpubridge_shmem_kind kind) const {

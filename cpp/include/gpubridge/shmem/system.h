@@ -33,8 +33,11 @@ inline uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// There may be more PEs than cores, so the core is given up soon, and in a long wait for good.
-inline void pause(uint64_t waited_ns) {
+// A core that is given up may not come back for milliseconds, so it is kept for a moment, unless
+// another PE must need it. In a long wait it is given up for good.
+inline void pause(uint64_t waited_ns, int pes) {
+  static const int cores = static_cast<int>(std::thread::hardware_concurrency());
+  if (waited_ns < 20'000 && pes <= cores) return;
   if (waited_ns < 2'000'000) {
     std::this_thread::yield();
   } else {
@@ -89,7 +92,7 @@ __device__ inline uint64_t now_ns() {
 #endif
 }
 
-__device__ inline void pause(uint64_t) { __nanosleep(200); }
+__device__ inline void pause(uint64_t, int) { __nanosleep(200); }
 
 __device__ inline void let_block_run() {}
 
