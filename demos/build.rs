@@ -6,5 +6,6 @@ fn main() -> Result<(), gpubridge_build::Error> {
         .file("plugins/infer/bert_embed.cu")
         .file("plugins/infer/bert_pool.cu")
         .file("plugins/infer/normalize_pixels.cu")
+        .file("plugins/shmem/ring.cu")
         .compile("demos")
 }

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 pub const DOCTOR: &str = env!("CARGO_BIN_EXE_gpubridge-doctor");
 pub const GEMM: &str = env!("CARGO_BIN_EXE_gpubridge-gemm");
 pub const MEMCPY: &str = env!("CARGO_BIN_EXE_gpubridge-memcpy");
+pub const SHMEM: &str = env!("CARGO_BIN_EXE_gpubridge-shmem");
 
 /// A command in a folder of its own.
 pub struct Demo {
