@@ -15,7 +15,7 @@ pub struct Layout {
     pub(crate) rank: usize,
     pub(crate) len: usize,
     /// The elements from the first to the last.
-    extent: usize,
+    pub(crate) extent: usize,
     pub(crate) is_contiguous: bool,
     /// False if two indices might name one element.
     pub(crate) is_disjoint: bool,
@@ -32,7 +32,7 @@ impl Layout {
         Self::strided(shape, &strides[..shape.len().min(MAX_RANK)])
     }
 
-    fn strided(shape: &[usize], strides: &[usize]) -> Result<Self> {
+    pub(crate) fn strided(shape: &[usize], strides: &[usize]) -> Result<Self> {
         let rank = shape.len();
         if rank > MAX_RANK {
             bail!(
