@@ -44,9 +44,9 @@ enum Contents {
 /// Device memory that an instance keeps and only reads: a [`Buffer`], an `Arc` of one to share it,
 /// or a [`Tensor`] of either.
 pub struct Weight {
-    pub(super) resource: Arc<Resource>,
-    dtype: DType,
-    layout: Result<Layout>,
+    pub(crate) resource: Arc<Resource>,
+    pub(crate) dtype: DType,
+    pub(crate) layout: Result<Layout>,
     /// Keeps `Arc::get_mut` from handing out write access.
     _owner: Box<dyn Send + Sync>,
 }
