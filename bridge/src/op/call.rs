@@ -331,7 +331,10 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
         {
             return Ok(handle);
         }
-        let workspace = self.allocate_scratch(pool.workspace_bytes())?;
+        let workspace = match pool.workspace_bytes() {
+            0 => 0,
+            bytes => self.allocate_scratch(bytes)?,
+        };
         // SAFETY: the stream is of the pool's device, and the workspace lasts as long as the call.
         let handle = self
             .submission
