@@ -154,6 +154,8 @@ fn torch(mut build: Build) -> Result<(), Error> {
     }
     build
         .link_runtime(Runtime::Torch)?
+        // As libtorch was built. Its headers' assertions would slow every call.
+        .define("NDEBUG", None)
         .include("cpp/torch/declarations")
         .cpp_files(sources("torch", ["boxed", "gloo", "models"]))
         .host_file("cpp/torch/library.cc")

@@ -6,6 +6,7 @@ fn main() -> Result<(), Error> {
     #[cfg(feature = "torch")]
     Build::new()
         .link_runtime(gpubridge_build::Runtime::Torch)?
+        .define("NDEBUG", None)
         .host_file("plugins/torch.cc")
         .cuda_file("plugins/torch.cc")
         .compile("bench_torch")?;

@@ -2,6 +2,8 @@
 
 pub mod dnn;
 pub mod shmem;
+#[cfg(feature = "torch")]
+pub mod torch;
 
 use crate::host::{
     host_copy, host_fill, host_gemm, host_gemm_variants, host_memory, host_parallel_for,

@@ -73,6 +73,8 @@ mod shared_object;
 pub mod shmem;
 mod stream;
 mod tensor;
+#[cfg(feature = "torch")]
+pub mod torch;
 mod tuning;
 mod workers;
 

@@ -27,6 +27,9 @@ enum Owner {
     Allocator(&'static Allocator),
     /// Dropped once the last use has run.
     Object(Box<dyn Send + Sync>),
+    /// Memory from another library's allocator, which frees it in the order of the stream of this id.
+    #[cfg(feature = "torch")]
+    StreamOrdered(Box<dyn Send + Sync>, u64),
 }
 
 impl Resource {
@@ -108,6 +111,26 @@ impl Resource {
         })
     }
 
+    /// Memory whose `owner` is quick to drop, and may be dropped while the stream of the id `home`
+    /// still uses it. No stream has the id 0.
+    #[cfg(feature = "torch")]
+    #[inline]
+    pub fn stream_ordered(
+        context: &'static Context,
+        address: usize,
+        owner: impl Send + Sync + 'static,
+        home: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            usage: Mutex::default(),
+            address,
+            bytes: 0,
+            is_pinned: false,
+            owner: Owner::StreamOrdered(Box::new(owner), home),
+        })
+    }
+
     /// Blocks until the host may access it.
     pub fn wait(&self, access: Access) -> Result<()> {
         let points = self.usage.lock().outstanding(access);
@@ -130,6 +153,13 @@ impl Drop for Resource {
                 usage,
             }),
             Owner::Object(object) => usage.drop_after(object),
+            #[cfg(feature = "torch")]
+            Owner::StreamOrdered(memory, home) => {
+                let mut uses = usage.conflicts(Access::Write);
+                if !uses.all(|(stream, last)| stream.id == home || stream.is_known_complete(last)) {
+                    usage.drop_after(memory);
+                }
+            }
         }
     }
 }

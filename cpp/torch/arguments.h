@@ -11,22 +11,41 @@ namespace gpubridge::libtorch {
 class ArgumentReader {
  public:
   ArgumentReader(const c10::FunctionSchema& schema, const Request& request, Loans& loans)
-      : schema_(schema), request_(request), loans_(loans), next_(request.items.data()) {}
+      : schema_(schema),
+        request_(request),
+        loans_(loans),
+        next_(request.items.data()),
+        end_(next_ + request.items.size()) {}
 
   void read_all(::torch::jit::Stack& stack) {
     const std::vector<c10::Argument>& parameters = schema_.arguments();
-    stack.resize(parameters.size());
-    c10::SmallVector<bool, 32> is_given(parameters.size(), false);
-    size_t position = 0;
-    for (const Item* end = next_ + request_.items.size(); next_ != end;) {
-      const size_t index = next_->kind == Kind::Keyword ? find(text(*next_++)) : position++;
-      if (index >= parameters.size()) refuse("there are too many arguments");
-      const c10::Argument& parameter = parameters[index];
-      if (std::exchange(is_given[index], true)) refuse("`", parameter.name(), "` is given twice");
-      stack[index] = read(parameter, *parameter.type());
+    while (next_ != end_ && next_->kind != Kind::Keyword) {
+      if (stack.size() == parameters.size()) refuse("there are too many arguments");
+      append(stack, parameters[stack.size()]);
     }
-    for (size_t index = 0; index < parameters.size(); ++index) {
-      if (!is_given[index]) stack[index] = default_of(parameters[index]);
+    const size_t by_position = stack.size();
+    c10::SmallVector<size_t, 8> by_name;
+    while (next_ != end_) {
+      if (next_->kind != Kind::Keyword) refuse("an argument with no name follows a `Keyword`");
+      const size_t index = find(text(*next_++));
+      const c10::Argument& parameter = parameters[index];
+      if (index < by_position || std::count(by_name.begin(), by_name.end(), index) > 0) {
+        refuse("`", parameter.name(), "` is given twice");
+      }
+      by_name.push_back(index);
+      while (stack.size() < index) stack.emplace_back();
+      if (index == stack.size()) {
+        append(stack, parameter);
+      } else {
+        stack[index] = read(parameter, *parameter.type());
+      }
+    }
+    for (size_t index = by_position; index < parameters.size(); ++index) {
+      if (index == stack.size()) {
+        stack.push_back(default_of(parameters[index]));
+      } else if (std::count(by_name.begin(), by_name.end(), index) == 0) {
+        stack[index] = default_of(parameters[index]);
+      }
     }
   }
 
@@ -41,7 +60,7 @@ class ArgumentReader {
   }
 
   size_t find(std::string_view keyword) const {
-    for (size_t index = 0; index < schema_.arguments().size(); ++index) {
+    for (size_t index = schema_.arguments().size(); index-- > 0;) {
       if (schema_.arguments()[index].name() == keyword) return index;
     }
     refuse("there is no parameter `", keyword, "`");
@@ -55,6 +74,22 @@ class ArgumentReader {
       return device_of(request_.place.gpu);
     }
     return *parameter.default_value();
+  }
+
+  const at::TensorBase& lend(const c10::Argument& parameter, const Item& item) {
+    if (!item.is_writable && is_written(parameter)) {
+      refuse("`", parameter.name(), "` is written, so pass it as `&mut`");
+    }
+    return loans_.lend(item);
+  }
+
+  // Most arguments are plain tensors, which are made in place.
+  void append(::torch::jit::Stack& stack, const c10::Argument& parameter) {
+    if (next_->kind == Kind::Tensor && parameter.type()->kind() == c10::TypeKind::TensorType) {
+      stack.emplace_back(lend(parameter, *next_++));
+    } else {
+      stack.push_back(read(parameter, *parameter.type()));
+    }
   }
 
   c10::IValue read(const c10::Argument& parameter, const c10::Type& type) {
@@ -94,11 +129,8 @@ class ArgumentReader {
         if (wanted == TypeKind::DeviceObjType) return c10::Device(std::string(text(item)));
         break;
       case Kind::Tensor:
-        if (wanted != TypeKind::TensorType) break;
-        if (is_written(parameter) && !item.is_writable) {
-          refuse("`", parameter.name(), "` is written, so pass it as `&mut`");
-        }
-        return at::Tensor(loans_.lend(item));
+        if (wanted == TypeKind::TensorType) return lend(parameter, item);
+        break;
       case Kind::List:
         if (wanted == TypeKind::ListType) return read_list(parameter, type, item.len);
         if (wanted == TypeKind::TupleType && type.containedTypeSize() == item.len) {
@@ -132,6 +164,7 @@ class ArgumentReader {
   const Request& request_;
   Loans& loans_;
   const Item* next_;
+  const Item* const end_;
 };
 
 }  // namespace gpubridge::libtorch

@@ -82,8 +82,34 @@ void give(const c10::IValue& value, bool is_held, c10::Device device, Exchange& 
   }
 }
 
-// So that a warm call allocates no stack. A call from within a call finds it empty.
-thread_local ::torch::jit::Stack spare_stack;
+// What a thread's calls use in turn, so that a warm one allocates nothing. A call from within a
+// call finds it empty.
+class Workspace {
+ public:
+  Workspace() : spare_(spare()) {
+    shells.swap(spare_.first);
+    stack.swap(spare_.second);
+  }
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() {
+    shells.swap(spare_.first);
+    stack.swap(spare_.second);
+  }
+
+  std::vector<Shell> shells;
+  ::torch::jit::Stack stack;
+
+ private:
+  using Spare = std::pair<std::vector<Shell>, ::torch::jit::Stack>;
+
+  static Spare& spare() {
+    thread_local Spare parts;
+    return parts;
+  }
+
+  Spare& spare_;
+};
 
 class Operator final : public Boxed {
  public:
@@ -117,30 +143,30 @@ bool Boxed::has_results() const {
   return schema_.is_varret() || !std::all_of(declared.begin(), declared.end(), is_written);
 }
 
-void Boxed::check(const Request& request) const {
+template <class Then>
+void Boxed::with_arguments(const Request& request, const Exchange* exchange, Then&& then) const {
   run_at(request.place, [&] {
-    Loans loans(request, device_of(request.place.gpu), nullptr);
-    ::torch::jit::Stack stack;
-    ArgumentReader(schema_, request, loans).read_all(stack);
+    Workspace workspace;
+    Loans loans(workspace.shells, request, device_of(request.place.gpu), exchange);
+    // Before the loans end, or they would seem to have been kept.
+    const auto clear = c10::make_scope_exit([&] { workspace.stack.clear(); });
+    ArgumentReader(schema_, request, loans).read_all(workspace.stack);
+    then(workspace.stack, loans);
   });
 }
 
+void Boxed::check(const Request& request) const {
+  with_arguments(request, nullptr, [](auto&, auto&) {});
+}
+
 void Boxed::call(const Request& request, Exchange& exchange) const {
-  run_at(request.place, [&] {
-    const c10::Device device = device_of(request.place.gpu);
-    Loans loans(request, device, &exchange);
-    ::torch::jit::Stack stack = std::move(spare_stack);
-    const auto give_back = c10::make_scope_exit([&] {
-      stack.clear();
-      spare_stack = std::move(stack);
-    });
-    ArgumentReader(schema_, request, loans).read_all(stack);
+  with_arguments(request, &exchange, [&](::torch::jit::Stack& stack, const Loans& loans) {
     run(stack, request.place);
     loans.check_layouts();
     const std::vector<c10::Argument>& declared = schema_.returns();
     for (size_t index = 0; index < stack.size(); ++index) {
       if (index >= declared.size() || !is_written(declared[index])) {
-        give(stack[index], false, device, exchange);
+        give(stack[index], false, device_of(request.place.gpu), exchange);
       }
     }
   });

@@ -34,6 +34,9 @@ class Boxed : public Callable {
   virtual void run(::torch::jit::Stack& stack, const Place& place) const = 0;
 
  private:
+  template <class Then>
+  void with_arguments(const Request& request, const Exchange* exchange, Then&& then) const;
+
   c10::FunctionSchema schema_;
 };
 

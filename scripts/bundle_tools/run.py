@@ -131,11 +131,21 @@ STEPS = [
 ]
 
 
+# What libtorch's own bundle runs instead.
+TORCH_STEPS = [
+    STEPS[0],
+    Step("torch", f"{CONFORMANCE}torch::", read_tests, 300, f"{CONFORMANCE}torch::memory::"),
+    bench("torch", "/torch/", 100, "/torch/"),
+]
+
+
 def environment(platform: str, out: Path) -> dict[str, str]:
     """NVIDIA's libraries come from this Python's wheels, as PyTorch's do."""
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations or [] if package else []
     wheels = [str(folder) for root in roots for folder in sorted(Path(root).glob("*/lib"))]
+    torch = importlib.util.find_spec("torch")
+    wheels += [str(Path(torch.origin).with_name("lib"))] if torch and torch.origin else []
     given = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     folders = given + wheels if IS_STANDIN else wheels + given
     return os.environ | {
@@ -227,7 +237,9 @@ def main() -> int:
     parser.add_argument("--budget", type=float, default=460, help="seconds in all (460)")
     parser.add_argument("--smoke", action="store_true", help="run only a little of each step")
     args = parser.parse_args()
-    steps = [s for s in STEPS if any(part in s.name for part in args.filters or [""])]
+    build = json.loads((HERE / "build.json").read_text())
+    offered = TORCH_STEPS if "torch" in build["features"].split(",") else STEPS
+    steps = [s for s in offered if any(part in s.name for part in args.filters or [""])]
     if not steps:
         parser.error(f"no step matches; they are {names}")
     # As an exception, so that the running step is stopped too.
@@ -235,7 +247,6 @@ def main() -> int:
     args.out.mkdir(parents=True, exist_ok=True)
 
     is_standin = IS_STANDIN and args.device != "host"
-    build = json.loads((HERE / "build.json").read_text())
     header = {"build": build, "device": args.device, "standin": is_standin, "smoke": args.smoke}
     report, deadline = args.out / "results.json", time.monotonic() + args.budget
     results = []

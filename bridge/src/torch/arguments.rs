@@ -69,7 +69,7 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, kind: Kind, word: u64, start: usize, len: usize) -> &mut Item {
         let items = &mut self.encoded.items;
         items.push(Item {
@@ -90,6 +90,7 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
+    #[inline]
     fn text(&mut self, kind: Kind, text: &str) -> Result<()> {
         self.push(kind, 0, self.encoded.text.len(), text.len());
         self.encoded.text.extend_from_slice(text.as_bytes());
@@ -101,7 +102,7 @@ impl<'a> Frame<'a> {
         items.iter_mut().try_for_each(|item| item.pass(self))
     }
 
-    #[inline]
+    #[inline(always)]
     fn memory(
         &mut self,
         (resource, address): (&'a Arc<Resource>, usize),
@@ -110,11 +111,14 @@ impl<'a> Frame<'a> {
         access: Access,
     ) -> Result<()> {
         let start = self.encoded.sizes.len();
-        for &size in shape.iter().chain(strides) {
-            let Ok(size) = i64::try_from(size) else {
-                bail!(InvalidArgument, "the shape {shape:?} overflows a size");
-            };
-            self.encoded.sizes.push(size);
+        for sizes in [shape, strides] {
+            for &size in sizes {
+                // Only an axis of an empty tensor can be so long.
+                let Ok(size) = i64::try_from(size) else {
+                    bail!(InvalidArgument, "the shape {shape:?} overflows a size");
+                };
+                self.encoded.sizes.push(size);
+            }
         }
         let item = self.push(Kind::Tensor, address as u64, start, shape.len());
         (item.dtype, item.is_writable) = (dtype as u8, access == Access::Write);

@@ -114,8 +114,11 @@ impl Callable {
     #[inline]
     fn submit<'s>(&self, stream: &'s Stream, frame: &Frame<'_>) -> Result<Submission<'s>> {
         // A copy, since a submission sorts them.
-        let mut uses = SmallVec::<[Use<'_>; 8]>::from_slice(&frame.uses);
-        uses.extend(self.state.as_ref().map(Use::write));
+        let mut uses = SmallVec::<[Use<'_>; 8]>::new();
+        frame.uses.iter().for_each(|&each| uses.push(each));
+        if let Some(state) = &self.state {
+            uses.push(Use::write(state));
+        }
         stream.submit(&mut uses)
     }
 
@@ -123,6 +126,7 @@ impl Callable {
     ///
     /// # Safety
     /// As for [`Operator::call`].
+    #[inline]
     unsafe fn run(&self, stream: &Stream, frame: &Frame<'_>) -> Result<Value> {
         let (context, id) = (stream.context(), stream.timeline().id);
         let gpu = gpu_of(context)?;

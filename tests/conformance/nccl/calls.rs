@@ -10,8 +10,10 @@ use gpubridge_tests::{Case, Outcome, Target, assert_fails, case, eventually};
 use super::{join, on_ranks, options};
 
 pub fn cases() -> Vec<Case> {
-    vec![
-        case!(the_host_names_the_cure).only("host"),
+    // With `torch`, the host has Gloo.
+    let without_gloo =
+        (!cfg!(feature = "torch")).then(|| case!(the_host_names_the_cure).only("host"));
+    let on_standin = [
         case!(each_collective_passes_its_arguments).standin(),
         case!(bad_arguments_are_refused_and_it_goes_on).standin(),
         case!(collectives_on_two_streams_run_in_order).standin(),
@@ -20,7 +22,8 @@ pub fn cases() -> Vec<Case> {
         case!(a_graph_keeps_its_communicator)
             .standin()
             .env("NCCL_GRAPH_REGISTER", "0"),
-    ]
+    ];
+    without_gloo.into_iter().chain(on_standin).collect()
 }
 
 // From nccl.h.

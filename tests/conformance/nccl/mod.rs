@@ -1,4 +1,4 @@
-//! `collectives::Communicator` on NCCL. Ranks are threads, each on its own device.
+//! `collectives::Communicator` on NCCL and on Gloo. Ranks are threads, each on its own device.
 
 mod calls;
 mod failures;
@@ -12,23 +12,29 @@ use gpubridge::{Device, Placement, Result, Stream};
 use gpubridge_tests::{Case, Outcome, Target};
 
 pub fn cases() -> Vec<Case> {
-    [calls::cases(), failures::cases(), results::cases()].concat()
+    let of_nccl = || [calls::cases(), failures::cases(), results::cases()].concat();
+    let of_gloo = cfg!(feature = "torch").then(results::host_cases);
+    let built = cfg!(feature = "nccl")
+        .then(of_nccl)
+        .into_iter()
+        .chain(of_gloo);
+    built.flatten().collect()
 }
 
 /// For ranks that are going to miss it.
-const SHORT: Duration = Duration::from_millis(500);
+pub const SHORT: Duration = Duration::from_millis(500);
 
-fn options(rank: usize, size: usize) -> Options {
+pub fn options(rank: usize, size: usize) -> Options {
     let job = format!("ranks of {}", std::process::id());
     Options::new().placement(Placement::new(&job, rank, size).expect("the rank is in range"))
 }
 
-fn join(device: &Device, options: Options) -> Result<(Communicator, Stream)> {
+pub fn join(device: &Device, options: Options) -> Result<(Communicator, Stream)> {
     Ok((Communicator::init_with(device, options)?, device.stream()?))
 }
 
 /// Runs `body` with each rank and its device, side by side.
-fn on_ranks(
+pub fn on_ranks(
     target: Target,
     size: usize,
     body: impl Fn(usize, Device) -> Outcome + Sync,

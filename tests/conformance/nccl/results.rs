@@ -7,7 +7,17 @@ use gpubridge_tests::{Case, Outcome, Target, case, read};
 use super::{join, on_ranks, options};
 
 pub fn cases() -> Vec<Case> {
-    let cases = [
+    let on_hardware = |case: Case| case.only("cuda").computes().env("NCCL_SOCKET_IFNAME", "lo");
+    all().map(on_hardware).into()
+}
+
+/// The same, for Gloo.
+pub fn host_cases() -> Vec<Case> {
+    all().map(|case| case.only("host")).into()
+}
+
+fn all() -> [Case; 6] {
+    [
         case!(one_rank_moves_elements).isolated(),
         case!(two_ranks_move_elements).devices(2),
         case!(one_rank_reduces_each_type).isolated(),
@@ -16,9 +26,7 @@ pub fn cases() -> Vec<Case> {
         case!(two_ranks_replay)
             .devices(2)
             .env("NCCL_GRAPH_REGISTER", "0"),
-    ];
-    let on_hardware = |case: Case| case.only("cuda").computes().env("NCCL_SOCKET_IFNAME", "lo");
-    cases.map(on_hardware).into()
+    ]
 }
 
 fn one_rank_moves_elements(target: Target) -> Outcome {

@@ -1,0 +1,71 @@
+//! libtorch, from PyTorch's wheel or from its C++ archive.
+
+use std::path::Path;
+use std::{env, fs};
+
+use super::{Installation, Recipe};
+use crate::{cargo, files};
+
+/// Its C++ interface changes with every minor version.
+const SUPPORTED: (u32, u32) = (2, 11);
+
+pub(super) const RECIPE: Recipe = Recipe {
+    feature: "torch",
+    wanted: "libtorch 2.11",
+    variable: "LIBTORCH",
+    package: "torch",
+    open,
+    requirement: "torch==2.11.0",
+};
+
+fn open(root: &Path) -> Result<Installation, String> {
+    let include = root.join("include");
+    let frontend = include.join("torch/csrc/api/include");
+    // Older versions have only the second.
+    let headers = [
+        include.join("torch/headeronly/version.h"),
+        frontend.join("torch/version.h"),
+    ];
+    let version_in = |header: &Path| {
+        let text = fs::read_to_string(header).ok()?;
+        cargo::watch(header);
+        let part = |name| files::defined_number(&text, &format!("TORCH_VERSION_{name}"));
+        Some((part("MAJOR")?, part("MINOR")?, part("PATCH")?))
+    };
+    let version = headers.iter().find_map(|header| version_in(header));
+    let (major, minor, patch) = version.ok_or("has no headers of libtorch")?;
+    let version = format!("{major}.{minor}.{patch}");
+    if (major, minor) != SUPPORTED {
+        return Err(format!("is libtorch {version}, an unsupported version"));
+    }
+
+    let library = |name: &str| root.join(format!("lib/lib{name}.so"));
+    let has_cuda = library("torch_cuda").is_file();
+    // The first holds nothing, but packages and extensions ask for it by name, with no rpath.
+    let mut libraries = vec![library("torch"), library("torch_cpu"), library("c10")];
+    if !has_cuda && wants_cuda() {
+        return Err(format!(
+            "is libtorch {version} for the CPU alone, but the `cuda` feature is on"
+        ));
+    }
+    if has_cuda {
+        // It registers its operators as it loads, and a program may never name anything in it.
+        libraries.extend([library("torch_cuda"), library("c10_cuda")]);
+    }
+    if let Some(missing) = libraries.iter().find(|path| !path.is_file()) {
+        return Err(format!("has no lib/{}", files::name(missing)));
+    }
+    Ok(Installation {
+        root: root.into(),
+        version,
+        include_dirs: vec![include, frontend],
+        libraries,
+        has_cuda,
+        flags: &["-D_GLIBCXX_USE_CXX11_ABI=1"],
+    })
+}
+
+/// Only gpubridge's own build is asked. Its dependents get the libtorch that it accepted.
+fn wants_cuda() -> bool {
+    cargo::published("root").is_none() && env::var_os("CARGO_FEATURE_CUDA").is_some()
+}
