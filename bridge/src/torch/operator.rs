@@ -77,6 +77,7 @@ impl Operator {
         let (context, label) = (device.0.context, format!("torch model {}", path.display()));
         let native = during(&label, || {
             check_exists(path)?;
+            open_umbrella()?;
             let _current = context.activate()?;
             let loaded = load(path.as_os_str().as_bytes(), gpu_of(context)?);
             stop_before_exit_handlers();
@@ -117,22 +118,36 @@ pub unsafe fn load_library(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     during(format_args!("torch extension {}", path.display()), || {
         check_exists(path)?;
+        open_umbrella()?;
         // With no slash in it, the loader would search for the name.
-        let path = Path::new(".").join(path);
         // SAFETY: as the caller vouches.
-        match unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
-            Ok(library) => std::mem::forget(library),
-            Err(error) => {
-                let cause = std::error::Error::source(&error).unwrap_or(&error);
-                bail!(
-                    Unavailable,
-                    "{cause}; build it against the libtorch that this program uses"
-                )
-            }
-        }
-        stop_before_exit_handlers();
-        Ok(())
+        unsafe { open_for_good(&Path::new(".").join(path)) }
     })
+}
+
+/// Packages and extensions ask for libtorch.so by name, with no rpath. It is not linked, since it
+/// would replace parts of the program's C++ library.
+fn open_umbrella() -> Result<()> {
+    // SAFETY: it only names the libraries that are linked already.
+    unsafe { open_for_good(Path::new("libtorch.so")) }
+}
+
+/// # Safety
+/// Its initialisers are run.
+unsafe fn open_for_good(path: &Path) -> Result<()> {
+    // SAFETY: as the caller vouches.
+    match unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) } {
+        Ok(library) => std::mem::forget(library),
+        Err(error) => {
+            let cause = std::error::Error::source(&error).unwrap_or(&error);
+            bail!(
+                Unavailable,
+                "{cause}; it must suit the libtorch that this program uses"
+            )
+        }
+    }
+    stop_before_exit_handlers();
+    Ok(())
 }
 
 fn check_exists(path: &Path) -> Result<()> {

@@ -41,8 +41,9 @@ fn open(root: &Path) -> Result<Installation, String> {
 
     let library = |name: &str| root.join(format!("lib/lib{name}.so"));
     let has_cuda = library("torch_cuda").is_file();
-    // The first holds nothing, but packages and extensions ask for it by name, with no rpath.
-    let mut libraries = vec![library("torch"), library("torch_cpu"), library("c10")];
+    // Not libtorch.so. It exports only parts of a C++ library, which would replace the program's
+    // own, and its `std::filesystem::remove_all` crashes.
+    let mut libraries = vec![library("torch_cpu"), library("c10")];
     if !has_cuda && wants_cuda() {
         return Err(format!(
             "is libtorch {version} for the CPU alone, but the `cuda` feature is on"

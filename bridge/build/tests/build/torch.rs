@@ -30,11 +30,11 @@ fn fake_libtorch(package: &Package, minor: u32, libraries: &[&str]) -> PathBuf {
 #[test]
 fn the_cuda_half_is_linked_if_it_is_there_and_needed_only_for_cuda() {
     let mut package = Package::new(print_libraries);
-    let wheel = fake_libtorch(&package, 11, &["torch", "torch_cpu", "c10"]);
+    let wheel = fake_libtorch(&package, 11, &["torch_cpu", "c10"]);
     let directives = package.set("LIBTORCH", wheel).build();
     assert_eq!(
         directives.values("library"),
-        ["libtorch.so", "libtorch_cpu.so", "libc10.so"]
+        ["libtorch_cpu.so", "libc10.so"]
     );
 
     package
@@ -54,7 +54,7 @@ fn the_cuda_half_is_linked_if_it_is_there_and_needed_only_for_cuda() {
 fn another_version_is_refused_by_name() {
     let mut package = Package::new(print_libraries);
     for minor in [1, 10, 12] {
-        let wheel = fake_libtorch(&package, minor, &["torch", "torch_cpu", "c10"]);
+        let wheel = fake_libtorch(&package, minor, &["torch_cpu", "c10"]);
         let error = package.set("LIBTORCH", wheel).error();
         assert_contains(
             &error,
