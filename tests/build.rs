@@ -145,6 +145,14 @@ fn legacy() -> Result<(), Error> {
         .cuda_file("plugins/legacy/adapter.cc")
         .compile("classify")?;
 
+    if env::var_os("DOCS_RS").is_some() {
+        let folder = variable("OUT_DIR").join("legacy/build");
+        let written = std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::write(folder.join("libclassify.so"), ""));
+        written.expect("OUT_DIR is writable");
+        return Ok(());
+    }
+
     // This only runs CMake, as a team with no Cargo would.
     println!("cargo::rerun-if-changed=plugins/legacy");
     let mut plugin = cmake::Config::new("plugins/legacy");

@@ -108,10 +108,8 @@ fn memory_outlives_the_receivers_queued_work(target: Target) -> Outcome {
     let exported = theirs.export_dlpack(Tensor::new(buffer, [4])?)?.wait()?;
     let gate = target.gate(&theirs)?;
     // SAFETY: this stands for the receiver's work, which gpubridge cannot see.
-    theirs.copy(
-        &unsafe { theirs.buffer_from_raw(address, 4, || ()) }?,
-        &mut copy,
-    )?;
+    let unseen = unsafe { theirs.buffer_from_raw(address, 4, || ()) }?;
+    theirs.copy(&unseen, &mut copy)?;
     drop(exported);
     eventually(|| device.memory_stats().idle > 0);
     let later = ours.full(4, -1)?;

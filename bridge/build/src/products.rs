@@ -93,7 +93,8 @@ fn anchor_source(session: &Session) -> Result<Option<PathBuf>> {
 pub(crate) fn plugin(build: &Build, name: &str) -> Result<PathBuf> {
     let library = output(name, "lib", ".so")?;
     if cargo::is_docs_only() {
-        return Ok(library);
+        // Empty, for code that embeds it.
+        return files::write(library, "");
     }
     let support = cargo::gpubridge_root()?.join("cpp/library");
     let session = Session::new(build, output(name, "", ".objects")?, &[])?;
