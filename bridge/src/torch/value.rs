@@ -15,7 +15,6 @@ use crate::tensor::{Layout, Tensor};
 /// It can be passed straight to the next call.
 #[derive(Debug)]
 #[non_exhaustive]
-#[expect(clippy::large_enum_variant, reason = "most results are tensors")]
 pub enum Value {
     /// No result, `None`, or an undefined tensor.
     None,
