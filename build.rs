@@ -98,7 +98,10 @@ fn main() -> Result<(), Error> {
         build.rocm_files(sources("mori", ["preconditions", "provider", "states"]));
     }
     if let Some(sdk) = &openshmem {
-        let files = sources("openshmem", ["collectives", "provider", "runtime", "static_data"]);
+        let files = sources(
+            "openshmem",
+            ["collectives", "provider", "runtime", "static_data"],
+        );
         build.includes(sdk.include_dirs()).host_files(files);
     }
     let gpu = sources("gpu", ["executor", "platform", "shmem_local", "stream"]);

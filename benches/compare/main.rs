@@ -5,8 +5,10 @@ mod comparison;
 mod gemm;
 mod layers;
 mod memory;
+mod models;
 mod python;
 mod report;
+mod shmem;
 mod suite;
 #[cfg(feature = "torch")]
 mod torch;
@@ -60,6 +62,10 @@ fn devices(names: &[String]) -> Result<Vec<Device>> {
 }
 
 fn run(options: &Options) -> Result<bool> {
+    if shmem::is_follower()? {
+        let devices = devices(&options.device)?;
+        return devices.iter().try_for_each(shmem::follow).map(|()| true);
+    }
     let mut rows = Vec::new();
     for device in devices(&options.device)? {
         let mut suite = Suite::new(device, options);

@@ -1,7 +1,10 @@
 //! The cxx bridge. The C++ headers named below document each function and what it expects.
 
+pub mod collectives;
 pub mod dnn;
 pub mod shmem;
+#[cfg(feature = "tensorpipe")]
+pub mod tensorpipe;
 #[cfg(feature = "torch")]
 pub mod torch;
 

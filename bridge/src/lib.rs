@@ -50,10 +50,12 @@ compile_error!("gpubridge runs on 64-bit Linux");
 mod abi;
 pub mod blas;
 mod cleanup;
+pub mod collectives;
 mod context;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;
 mod device;
+pub mod dlpack;
 pub mod dnn;
 mod element;
 mod error;
@@ -73,6 +75,8 @@ mod shared_object;
 pub mod shmem;
 mod stream;
 mod tensor;
+#[cfg(feature = "tensorpipe")]
+pub mod tensorpipe;
 #[cfg(feature = "torch")]
 pub mod torch;
 mod tuning;

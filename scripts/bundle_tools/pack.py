@@ -92,7 +92,7 @@ def pack_xla(profile: str, archive: Path) -> None:
 def pack_torch(profile: str, archive: Path) -> None:
     """Its programs start only where there is a libtorch, which the machine's Python must have."""
     output_of("scripts/install-sdk", "torch")
-    features, programs = "cuda,torch", ("conformance", "compare", "gpubridge-doctor")
+    features, programs = "cuda,tensorpipe,torch", ("conformance", "compare", "gpubridge-doctor")
     built = build(profile, features, ("--bins", "--test", "conformance", "--bench", "compare"))
     pack({name: built[name] for name in programs}, profile, features, archive)
 

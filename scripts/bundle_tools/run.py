@@ -95,13 +95,18 @@ class Step:
     smoke: str | None = None
     # It checks what kernels compute, which the stand-in driver cannot show.
     computes: bool = False
+    # The one platform that it makes sense on.
+    platform: str | None = None
 
 
 CONFORMANCE = "{bundle}/bin/conformance --color never {platform}::"
 GEMM = "{bundle}/bin/gpubridge-gemm --device {device} --json"
 MEMCPY = "{bundle}/bin/gpubridge-memcpy --device {device} --json"
+SHMEM = "{bundle}/bin/gpubridge-shmem --device {device} --json"
+SHMEM_SMOKE = CONFORMANCE + "shmem::plugins::use_before_init"
 NUMPY = "{python} {bundle}/against_numpy.py --gemm {bundle}/bin/gpubridge-gemm --device {device}"
 LAYERS = "{python} {bundle}/against_pytorch.py --runner {bundle}/bin/run-layers --device {device}"
+INFER = "{python} {bundle}/against_transformers.py --infer {bundle}/bin/gpubridge-infer"
 BENCH = "{bundle}/bin/compare --device {device} --python {python} --json {json}"
 
 
@@ -115,19 +120,45 @@ def bench(name: str, filters: str, limit_seconds: int, smoke: str) -> Step:
     return Step(f"bench-{name}", f"{BENCH} {filters}", read_benchmarks, limit_seconds, checked)
 
 
+def nvidia(name: str, arguments: str, settings: str = "") -> Step:
+    command = f"env {settings} {{bundle}}/bin/nvidia {arguments} --json {{json}}"
+    return Step(
+        f"bench-{name}", command, read_benchmarks, 40, f"{command} --check", platform="cuda"
+    )
+
+
+def nvshmem(name: str, cases: str, limit_seconds: int, settings: str = "") -> Step:
+    command = f"env GPUBRIDGE_TEST_PROVIDER=nvshmem {settings} {CONFORMANCE}shmem::{cases}"
+    return Step(name, command, read_tests, limit_seconds, computes=True, platform="cuda")
+
+
+UNMAPPED = "GPUBRIDGE_NVSHMEM_UNMAPPED=1"
+
 # In the order that they run, and so in which a short budget is spent.
 STEPS = [
     Step("doctor", "{bundle}/bin/gpubridge-doctor --device {device} --json", read_demo, 30),
-    Step("conformance", CONFORMANCE, read_tests, 200, CONFORMANCE + "ops::"),
+    Step("conformance", CONFORMANCE + " --skip shmem::", read_tests, 200, CONFORMANCE + "ops::"),
     Step("memcpy", MEMCPY, read_demo, 40, f"{MEMCPY} --sizes 4KiB"),
     *map(gemm, ("f16", "bf16", "f32", "f64")),
     Step("numpy", NUMPY, read_totals, 90, computes=True),
     Step("layers", LAYERS, read_totals, 120, f"{LAYERS} --count 5", computes=True),
+    Step("infer", INFER + " --device {device}", read_totals, 180, computes=True),
     Step("nms", "{bundle}/bin/nms {device}", read_nms, 20, computes=True),
+    Step("shmem-demo", SHMEM, read_demo, 40, f"{SHMEM} --sizes 8", computes=True),
+    # PEs that share a GPU take turns on it, so few cases run at once.
+    Step("shmem", f"{CONFORMANCE}shmem:: --test-threads 3", read_tests, 200, SHMEM_SMOKE),
     bench("calls", "/launch/ /op/ /replay/", 60, "/launch/ /op/ /replay/"),
     bench("memory", "/allocate/ /copy/", 100, "/allocate/ 4KiB"),
+    bench("shmem", "--quick shmem/local/", 60, "shmem/local/put/4KiB"),
     bench("layers", "--quick /layer/", 120, "layernorm-128x384"),
+    bench("models", "/minilm/ /resnet50/", 150, "minilm/f32-1x16 minilm/f16-1x128"),
     bench("gemm", "/gemm/ /linear-gelu/", 120, "-- -64x64x64 -16x1536x384"),
+    nvshmem("nvshmem", "", 300),
+    nvshmem("nvshmem-unmapped", "collectives::", 120, UNMAPPED),
+    nvshmem("nvshmem-device", "plugins::code_from_anywhere", 30, UNMAPPED),
+    nvidia("nvshmem", "nvshmem"),
+    nvidia("nccl", "nccl"),
+    nvidia("nccl-blocking", "nccl", "NCCL_COMM_BLOCKING=1"),
 ]
 
 
@@ -135,6 +166,7 @@ STEPS = [
 TORCH_STEPS = [
     STEPS[0],
     Step("torch", f"{CONFORMANCE}torch::", read_tests, 300, f"{CONFORMANCE}torch::memory::"),
+    Step("tensorpipe", f"{CONFORMANCE}tensorpipe::", read_tests, 120),
     bench("torch", "/torch/", 100, "/torch/"),
 ]
 
@@ -151,6 +183,8 @@ def environment(platform: str, out: Path) -> dict[str, str]:
     return os.environ | {
         "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
         "GPUBRIDGE_REQUIRE": platform,
+        "NCCL_SOCKET_IFNAME": "lo",
+        "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
         "GPUBRIDGE_CACHE_DIR": str(out.resolve() / "cache"),
         "CRITERION_HOME": str(out / "criterion"),
     }
@@ -187,7 +221,8 @@ def execute(command: list[str], env: dict[str, str], logs: list[Path], seconds: 
 
 def run(step: Step, args: argparse.Namespace, seconds_left: float) -> Result:
     platform = args.device.partition(":")[0]
-    if step.computes and IS_STANDIN and platform != "host":
+    is_elsewhere = step.platform not in (None, platform)
+    if is_elsewhere or (step.computes and IS_STANDIN and platform != "host"):
         return Result(step.name, "skipped", skipped=1)
     if seconds_left < 1:
         return Result(step.name, "not run", notes=["the budget was spent"])

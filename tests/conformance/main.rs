@@ -2,8 +2,11 @@
 
 #[cfg(feature = "cudarc")]
 mod cudarc;
+mod dlpack;
 mod dnn;
 mod executor;
+#[cfg(any(feature = "nccl", feature = "torch"))]
+mod nccl;
 mod ops;
 mod shmem;
 #[cfg(feature = "tensorpipe")]
@@ -18,8 +21,11 @@ fn main() -> std::process::ExitCode {
         [
             #[cfg(feature = "cudarc")]
             cudarc::cases(),
+            dlpack::cases(),
             dnn::cases(),
             executor::cases(),
+            #[cfg(any(feature = "nccl", feature = "torch"))]
+            nccl::cases(),
             ops::cases(),
             shmem::cases(),
             #[cfg(feature = "tensorpipe")]

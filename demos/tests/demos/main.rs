@@ -2,8 +2,11 @@
 
 mod doctor;
 mod gemm;
+mod infer;
 mod memcpy;
 mod output;
+mod serve;
+mod shmem;
 #[cfg(feature = "cuda")]
 mod standin;
 mod support;

@@ -32,6 +32,7 @@ const Config& config() {
       setting("GPUBRIDGE_STANDIN_DNN_VERSION", 91900),
       setting("GPUBRIDGE_STANDIN_ALLOW_VIOLATIONS", 0) != 0,
       setting("GPUBRIDGE_STANDIN_TRACE", 0) != 0,
+      setting("GPUBRIDGE_STANDIN_FAULT_AT_REPLAY", 0),
   };
   return settings;
 }

@@ -16,6 +16,7 @@ struct Config {
   uint64_t dnn_version;
   bool allow_violations;
   bool trace;
+  uint64_t fault_at_replay;
 };
 
 const Config& config();

@@ -22,6 +22,7 @@ enum class Error : int {
   kIllegalState = 401,
   kNotFound = 500,
   kNotReady = 600,
+  kIllegalAddress = 700,
   kPeerAccessAlreadyEnabled = 704,
   kContextDestroyed = 709,
   kNotSupported = 801,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/config.h"
 #include "core/context.h"
 
 namespace standin {
@@ -117,6 +118,10 @@ void launch_graph(Handle exec, Handle stream_handle) {
   submit(stream, std::move(start));
   for (const Work& node : graph.nodes) submit(stream, node);
   graph.last_launch = tail(stream);
+  static uint64_t replays = 0;
+  if (++replays == config().fault_at_replay) {
+    raise_fault(*graph.context->device, Error::kIllegalAddress);
+  }
 }
 
 }  // namespace standin
