@@ -1,3 +1,7 @@
+#include <dlfcn.h>
+
+#include "core/registry.h"
+#include "gpubridge/bridge/src/ffi.rs.h"
 #include "gpubridge/bridge/src/ffi/tensorpipe.rs.h"
 #include "pipes/routes.h"
 
@@ -41,6 +45,14 @@ std::vector<WirePart> parts_of(const tp::Descriptor& descriptor) {
   }
   return parts;
 }
+
+core::LoadedLibrary probe() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(tp::transport::uv::create), &library);
+  return {rust::String::lossy(library.dli_fname ? library.dli_fname : ""), "libtorch's"};
+}
+
+[[maybe_unused]] const bool registered = core::register_library("host", "TensorPipe", probe);
 
 }  // namespace
 

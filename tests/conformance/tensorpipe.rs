@@ -154,6 +154,9 @@ fn large_messages_are_refused_before_any_allocation(target: Target) -> Outcome {
 fn bad_addresses_and_options_are_errors(target: Target) -> Outcome {
     let (device, stream) = (target.device()?, target.stream()?);
     let endpoint = Endpoint::new(&device)?;
+    let libraries = gpubridge::Platform::named("host")?.libraries();
+    let listed = libraries.into_iter().find(|each| each.name == "TensorPipe");
+    assert!(listed.unwrap().status?.0.ends_with("libtorch_cpu.so"));
     let taken = std::net::TcpListener::bind(ANY_PORT)?;
     let address = taken.local_addr()?;
     assert_fails(
