@@ -20,10 +20,13 @@ pub struct Demo {
 impl Demo {
     pub fn new(program: &str, arguments: &str) -> Self {
         let (mut command, folder) = (Command::new(program), TempDir::new().unwrap());
+        // Now, so that tuning adds nothing to the folder that `fail` counts.
+        let cache = folder.path().join("cache");
+        fs::create_dir(&cache).unwrap();
         command
             .args(arguments.split_whitespace())
             .current_dir(&folder)
-            .env("GPUBRIDGE_CACHE_DIR", folder.path().join("cache"));
+            .env("GPUBRIDGE_CACHE_DIR", cache);
         Self { command, folder }
     }
 
