@@ -73,7 +73,9 @@ def pack(programs: dict[str, Path], profile: str, features: str, archive: Path) 
         }
         (folder / "build.json").write_text(json.dumps(described))
         packed = Path(scratch, archive.name)
-        compressor = "xz -6" if profile == "release" or has_xla else "xz -0"
+        # Every program holds the same kernels, which only a large dictionary reaches back to.
+        effort = 6 if profile == "release" or has_xla else 0
+        compressor = f"xz --lzma2=preset={effort},dict=128MiB"
         output_of("tar", "-C", scratch, "--owner=0", "-I", compressor, "-cf", str(packed), NAME)
         size = packed.stat().st_size
         if size >= MAX_BYTES:
