@@ -1,4 +1,4 @@
-//! One context with the [`cudarc`](::cudarc) crate. Nothing here copies, and none of it is `unsafe`.
+//! One context with the cudarc crate. Nothing here copies, and none of it is `unsafe`.
 //!
 //! | | To cudarc | From cudarc |
 //! |---|---|---|
