@@ -57,9 +57,11 @@ void shmem(gpubridge::Context& ctx, uint64_t state_address, uint64_t request_add
   const bool is_collective = gpubridge::shmem::moves_data_collectively(request);
   const dim3 grid(static_cast<unsigned>(
       std::min((request.bytes + kUnit * kThreads - 1) / (kUnit * kThreads), kMaxBlocks)));
-  const auto control = [&] { ctx.launch(control_kernel, dim3(1), dim3(1), state, request); };
+  const auto control = [&](const Request& step) {
+    ctx.launch(control_kernel, dim3(1), dim3(1), state, step);
+  };
 
-  if (is_collective) control();
+  if (is_collective) control(gpubridge::shmem::opening_barrier(request));
   if (request.kind == GPUBRIDGE_SHMEM_ALL_REDUCE) {
     gpubridge::shmem::Reducible::visit(
         static_cast<gpubridge::DType>(request.dtype), [&](auto* type) {
@@ -69,7 +71,7 @@ void shmem(gpubridge::Context& ctx, uint64_t state_address, uint64_t request_add
   } else {
     ctx.launch(move_kernel, grid, dim3(kThreads), state, request);
   }
-  if (request.word || request.kind > GPUBRIDGE_SHMEM_GET) control();
+  if (request.word || request.kind > GPUBRIDGE_SHMEM_GET) control(request);
 }
 
 GPUBRIDGE_OP("gpubridge.shmem", shmem);

@@ -74,7 +74,7 @@ class LocalShmem final : public core::Shmem {
 
   bool submit(const core::Stream& stream, const gpubridge_shmem_request& request) const override {
     if (request.kind == GPUBRIDGE_SHMEM_FENCE || request.kind == GPUBRIDGE_SHMEM_QUIET) return true;
-    return copy_between_heaps(stream, request, heaps_, rank_);
+    return copy_from_heap(stream, request, heaps_, rank_);
   }
 
   void disconnect() const noexcept override {

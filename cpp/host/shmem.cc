@@ -48,7 +48,8 @@ bool copy_in_parallel(const Engine& engine, const Request& request) {
 void execute_shmem_request(gpubridge_shmem_state* state, const Request& request) {
   const Engine engine(state, /*is_in_kernel=*/false);
   if (engine.has_failed()) return;
-  if (shmem::moves_data_collectively(request) && !engine.barrier(request)) return;
+  if (shmem::moves_data_collectively(request) && !engine.barrier(shmem::opening_barrier(request)))
+    return;
   if (request.kind == GPUBRIDGE_SHMEM_ALL_REDUCE) {
     shmem::Reducible::visit(static_cast<DType>(request.dtype), [&](auto* type) {
       reduce<std::remove_pointer_t<decltype(type)>>(engine, request);

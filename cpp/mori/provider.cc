@@ -95,7 +95,7 @@ class MoriShmem final : public core::Shmem {
   }
 
   bool submit(const core::Stream& stream, const gpubridge_shmem_request& request) const override {
-    return copy_between_heaps(stream, request, heaps_, rank_);
+    return copy_from_heap(stream, request, heaps_, rank_);
   }
 
   void synchronize_all() const override {

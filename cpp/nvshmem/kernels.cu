@@ -17,6 +17,24 @@ __global__ void control_kernel(State* state, Request request) {
   engine.control(request);
 }
 
+__global__ void mapped_put_kernel(State* state, Request request) {
+  constexpr size_t kUnit = 16;
+  const Engine engine(state);
+  if (engine.has_failed()) return;
+  const size_t step = size_t{gridDim.x} * blockDim.x * kUnit;
+  size_t offset = (size_t{blockIdx.x} * blockDim.x + threadIdx.x) * kUnit;
+  for (; offset + kUnit <= request.bytes; offset += step) engine.move(request, offset, kUnit);
+  if (offset < request.bytes) engine.move(request, offset, request.bytes - offset);
+}
+
+template <class Kernel, class... Arguments>
+void run(cudaStream_t stream, Kernel* kernel, size_t blocks, unsigned threads,
+         Arguments... arguments) {
+  void* pointers[] = {&arguments...};
+  check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(threads),
+                         pointers, 0, stream));
+}
+
 template <class Use>
 void with_reduce_kernel(uint32_t dtype, Use&& use) {
   shmem::Reducible::visit(static_cast<DType>(dtype), [&](auto* type) {
@@ -27,21 +45,21 @@ void with_reduce_kernel(uint32_t dtype, Use&& use) {
 }  // namespace
 
 void launch(cudaStream_t stream, State* state, char* staging, const Request& request) {
-  const auto run = [&](auto* kernel, size_t blocks, unsigned threads, auto... arguments) {
-    void* pointers[] = {&arguments...};
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(threads),
-                           pointers, 0, stream));
-  };
-  run(control_kernel, 1, 1, state, request);
-  if (!shmem::moves_data_collectively(request)) return;
+  if (!shmem::moves_data_collectively(request))
+    return run(stream, control_kernel, 1, 1, state, request);
+  run(stream, control_kernel, 1, 1, state, shmem::opening_barrier(request));
   if (request.kind == GPUBRIDGE_SHMEM_ALL_REDUCE) {
     with_reduce_kernel(request.dtype, [&](auto* kernel) {
-      run(kernel, kReduceBlocks, kThreads, state, staging, request);
+      run(stream, kernel, kReduceBlocks, kThreads, state, staging, request);
     });
   } else {
-    run(gather_kernel, kGatherBlocks, kThreads, state, request);
+    run(stream, gather_kernel, kGatherBlocks, kThreads, state, request);
   }
-  run(control_kernel, 1, 1, state, request);
+  run(stream, control_kernel, 1, 1, state, request);
+}
+
+void launch_mapped_put(cudaStream_t stream, State* state, const Request& request) {
+  if (request.bytes > 0) run(stream, mapped_put_kernel, kGatherBlocks, kThreads, state, request);
 }
 
 void load_kernels() {
@@ -50,6 +68,7 @@ void load_kernels() {
     check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
   };
   load(control_kernel);
+  load(mapped_put_kernel);
   load(gather_kernel);
   for (uint32_t dtype = 0; dtype < GPUBRIDGE_DTYPE_COUNT; ++dtype) with_reduce_kernel(dtype, load);
 }

@@ -56,21 +56,22 @@ class Pe final : public core::Shmem {
   }
 
   bool submit(const core::Stream& stream, const gpubridge_shmem_request& asked) const override {
-    // NVSHMEM's own put and get do just this for a mapped PE.
-    if (gpu::copy_between_heaps(stream, asked, heaps_, rank_)) return true;
+    // NVSHMEM's own get does just this for a mapped PE.
+    if (gpu::copy_from_heap(stream, asked, heaps_, rank_)) return true;
     if (!has_unmapped_pes_) {
       return asked.kind == GPUBRIDGE_SHMEM_FENCE || asked.kind == GPUBRIDGE_SHMEM_QUIET;
     }
     gpubridge_shmem_request request = asked;
-    if (request.kind <= GPUBRIDGE_SHMEM_GET) {
-      gpubridge_shmem_request without_signal = asked;
-      without_signal.word = nullptr;
-      if (gpu::copy_between_heaps(stream, without_signal, heaps_, rank_)) request.bytes = 0;
-      require_registered(request);
-    }
+    const auto native = reinterpret_cast<cudaStream_t>(stream.native());
+    auto* state = reinterpret_cast<gpubridge_shmem_state*>(own_);
     const core::Activation activation(executor_);
-    launch(reinterpret_cast<cudaStream_t>(stream.native()),
-           reinterpret_cast<gpubridge_shmem_state*>(own_), own_ + heap_bytes_, request);
+    if (request.kind == GPUBRIDGE_SHMEM_PUT && heaps_[request.pe]) {
+      launch_mapped_put(native, state, request);
+      if (!request.word) return true;
+      request.bytes = 0;
+    }
+    if (request.kind <= GPUBRIDGE_SHMEM_GET) require_registered(request);
+    launch(native, state, own_ + heap_bytes_, request);
     return true;
   }
 

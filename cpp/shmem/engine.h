@@ -19,6 +19,12 @@ inline bool moves_data_collectively(const Request& request) {
   return request.kind > GPUBRIDGE_SHMEM_BARRIER;
 }
 
+// The barrier before a collective moves its data.
+inline Request opening_barrier(Request collective) {
+  collective.kind = GPUBRIDGE_SHMEM_BARRIER;
+  return collective;
+}
+
 class Engine : public Pe {
  public:
   using Pe::Pe;
@@ -60,6 +66,7 @@ class Engine : public Pe {
     if (has_failed()) return false;
     const uint64_t number = ++state().barriers;
     const uint64_t mine = request.tag << 8 | (number & kNumberMask);
+    const uint64_t withdrawn = mine | ~kNumberMask;
     uint64_t* arrivals = state().arrivals + number % 2 * size();
     quiet();
     for (int step = 1; step < size(); ++step) {
@@ -70,8 +77,19 @@ class Engine : public Pe {
       const auto has_arrived = [&] {
         return (((theirs = detail::load(arrivals + pe)) ^ mine) & kNumberMask) == 0;
       };
-      if (pe != rank() && !spin(pe, request.timeout_ns, has_arrived)) return false;
-      if (theirs != mine) return fail(GPUBRIDGE_SHMEM_MISMATCH, pe);
+      if (pe != rank() && !spin(pe, request.timeout_ns, has_arrived)) {
+        // A slow PE may still be reading the buffer that this PE's stream now goes on to change.
+        if (request.kind > GPUBRIDGE_SHMEM_BARRIER) {
+          for (int step = 1; step < size(); ++step) {
+            withdraw(arrivals + rank(), withdrawn, (rank() + step) % size());
+          }
+          quiet();
+        }
+        return false;
+      }
+      if (theirs != mine) {
+        return fail(theirs == withdrawn ? GPUBRIDGE_SHMEM_PE_GONE : GPUBRIDGE_SHMEM_MISMATCH, pe);
+      }
     }
     return true;
   }

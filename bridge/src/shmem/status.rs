@@ -70,8 +70,8 @@ impl Status {
                     .unwrap_or(pe as usize);
                 match fate(pe) {
                     LEFT => format!("PE {pe} has left the world"),
-                    GAVE_UP => format!("PE {pe} has given up; its own error says why"),
-                    _ => format!("PE {pe} has died"),
+                    DIED => format!("PE {pe} has died"),
+                    _ => format!("PE {pe} has given up; its own error says why"),
                 }
             }
             abi::MISMATCH => format!(

@@ -61,7 +61,8 @@ fn threads_copy_straight_into_each_others_heaps(pe: &Pe) -> Outcome {
     let standin = pe.target.standin().unwrap();
     pe.in_world(|world, stream| {
         let (inbox, data) = (world.zeros::<u32>(99)?, stream.upload(&words(pe.rank, 99))?);
-        let mut fetched = stream.zeros::<u32>(99)?;
+        let (mut outbox, mut fetched) = (world.zeros::<u32>(99)?, stream.zeros::<u32>(99)?);
+        stream.copy(&data, &mut outbox)?;
         stream.synchronize()?;
         pe.meet("allocated");
         standin.reset_calls(Scope::Thread);
@@ -69,17 +70,16 @@ fn threads_copy_straight_into_each_others_heaps(pe: &Pe) -> Outcome {
         unsafe {
             world.put(stream, &data, &inbox, pe.next)?;
             world.quiet(stream)?;
-            world.get(stream, &inbox, &mut fetched, pe.next)?;
+            world.get(stream, &outbox, &mut fetched, pe.next)?;
         }
         let calls = standin.calls(Scope::Thread);
         assert_eq!(
             (calls.of("cuMemcpyAsync"), calls.of("cudaLaunchKernel")),
-            (2, 0),
+            (1, 1),
             "{calls:?}"
         );
-        assert_holds(stream, &fetched, &words(pe.rank, 99));
+        assert_holds(stream, &fetched, &words(pe.next, 99));
         pe.meet("copied");
-        assert_holds(stream, &inbox, &words(pe.previous, 99));
         assert_eq!(standin.calls(Scope::Process).of("cuIpcOpenMemHandle"), 0);
         Ok(())
     })

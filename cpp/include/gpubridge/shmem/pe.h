@@ -63,13 +63,14 @@ class Pe {
   // Updates a signal after this thread's earlier puts to that PE, and its block's, have arrived.
   __device__ void signal(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
                          uint64_t expected = 0) const {
-    change(word, update, value, pe, expected, /*fetches=*/false);
+    // A signal vouches for what came before it, which after a failure may be garbage.
+    if (!has_failed()) change(word, update, value, pe, expected, /*fetches=*/false);
   }
 
   // The same, and returns what the signal held.
   __device__ uint64_t atomic(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
                              uint64_t expected = 0) const {
-    return change(word, update, value, pe, expected, /*fetches=*/true);
+    return has_failed() ? 0 : change(word, update, value, pe, expected, /*fetches=*/true);
   }
 
   // Earlier puts to each PE arrive before later ones.
@@ -103,6 +104,15 @@ class Pe {
     return false;
   }
 
+  __device__ bool is_gone(int pe) const {
+    return detail::load(reinterpret_cast<const uint64_t*>(state_->status + 1) + pe) != 0;
+  }
+
+  // The only signal that a PE may send once it has failed.
+  __device__ void withdraw(uint64_t* word, uint64_t value, int pe) const {
+    if (!is_gone(pe)) change(word, GPUBRIDGE_SHMEM_SET, value, pe, 0, /*fetches=*/false);
+  }
+
   // Waits for something that `pe` will do.
   template <class Condition>
   __device__ bool spin(int pe, uint64_t timeout_ns, Condition&& is_met) const {
@@ -116,7 +126,7 @@ class Pe {
   __device__ bool poll(int pe, uint64_t timeout_ns, Condition&& is_met) const {
     // The clock and the status are slow to read, and most waits are over before they matter.
     constexpr int kQuickLooks = 2048;
-    const auto* gone = reinterpret_cast<const uint64_t*>(state_->status + 1);
+
     for (uint64_t start = 0, waited = 0;;) {
       for (int look = 0; look < (start && !kIsGpu ? 1 : kQuickLooks); ++look) {
         if (is_met()) return true;
@@ -125,9 +135,9 @@ class Pe {
       const uint64_t now = detail::now_ns();
       start = start ? start : now;
       waited = now - start;
-      const uint64_t missing = pe == kAnyPe              ? detail::load(&state_->status->lost)
-                               : detail::load(&gone[pe]) ? pe + 1
-                                                         : 0;
+      const uint64_t missing = pe == kAnyPe  ? detail::load(&state_->status->lost)
+                               : is_gone(pe) ? pe + 1
+                                             : 0;
       // It may have done its part just before it went.
       if (missing) return is_met() || fail(GPUBRIDGE_SHMEM_PE_GONE, static_cast<int>(missing - 1));
       if (waited > (timeout_ns ? timeout_ns : state_->timeout_ns)) {
@@ -162,8 +172,6 @@ class Pe {
 
   __device__ uint64_t change(uint64_t* word, gpubridge_shmem_update update, uint64_t value, int pe,
                              uint64_t expected, bool fetches) const {
-    // A signal vouches for what came before it, which after a failure may be garbage.
-    if (has_failed()) return 0;
     // A network's atomics are not atomic with a processor's, so if any PE needs them, all use them.
     uint64_t* mapped = direct(word, pe);
     if (!mapped || state_->has_unmapped_pes) {
