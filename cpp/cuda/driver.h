@@ -110,6 +110,7 @@ struct Driver {
 
   GPUBRIDGE_SYMBOL(capture_begin, cuStreamBeginCapture);
   GPUBRIDGE_SYMBOL(capture_end, cuStreamEndCapture);
+  GPUBRIDGE_SYMBOL(capture_exchange_mode, cuThreadExchangeStreamCaptureMode);
   GPUBRIDGE_SYMBOL(graph_instantiate, cuGraphInstantiateWithFlags);
   GPUBRIDGE_SYMBOL(graph_destroy, cuGraphDestroy);
   GPUBRIDGE_SYMBOL(graph_launch, cuGraphLaunch);

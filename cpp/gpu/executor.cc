@@ -5,14 +5,6 @@
 #include "gpubridge/bridge/src/ffi.rs.h"
 
 namespace gpubridge::gpu {
-namespace {
-
-// The context that we left current on this thread, if any.
-thread_local ContextHandle left_by_us = nullptr;
-// How many scopes on this thread count on their device staying current.
-thread_local unsigned open_scopes = 0;
-
-}  // namespace
 
 // The context is never released: C++ may hold on to anything in it until the process ends.
 Executor::Executor(DeviceHandle device) : device_(device) {
@@ -20,21 +12,17 @@ Executor::Executor(DeviceHandle device) : device_(device) {
 }
 
 // Foreign code may change the current context at any time, so the driver is asked on every call.
-// A context that someone else chose, or that an outer scope needs, is put back; otherwise ours
-// stays, to save the next switch.
+// Any other context is put back, since that code may count on it. If there was none, ours stays, to
+// save the next switch.
 size_t Executor::enter() const {
   ContextHandle current = nullptr;
   gpu::call(api.context_get_current, &current);
-  if (current != context_) gpu::call(api.context_set_current, context_);
-  const bool is_nested = open_scopes++ > 0;
   if (current == context_) return 0;
-  if (current && (is_nested || current != left_by_us)) return reinterpret_cast<size_t>(current);
-  left_by_us = context_;
-  return 0;
+  gpu::call(api.context_set_current, context_);
+  return reinterpret_cast<size_t>(current);
 }
 
 void Executor::leave(size_t previous) const noexcept {
-  --open_scopes;
   if (!previous) return;
   static_cast<void>(api.context_set_current.function(reinterpret_cast<ContextHandle>(previous)));
 }
@@ -68,21 +56,23 @@ std::unique_ptr<core::Module> Executor::load_module(rust::Slice<const uint8_t> i
 }
 
 core::Address Executor::allocate(core::MemoryKind kind, size_t bytes) const {
+  const OutsideCaptures outside(*this);
   if (kind == core::MemoryKind::Pinned) {
     void* memory = nullptr;
-    call(api.pinned_allocate, &memory, bytes, kPinnedForAllDevices);
+    gpu::call(api.pinned_allocate, &memory, bytes, kPinnedForAllDevices);
     return reinterpret_cast<core::Address>(memory);
   }
   DevicePointer memory{};
-  call(api.memory_allocate, &memory, bytes);
+  gpu::call(api.memory_allocate, &memory, bytes);
   return core::Address(memory);
 }
 
 void Executor::deallocate(core::MemoryKind kind, core::Address memory, size_t) const {
+  const OutsideCaptures outside(*this);
   if (kind == core::MemoryKind::Pinned) {
-    call(api.pinned_free, reinterpret_cast<void*>(memory));
+    gpu::call(api.pinned_free, reinterpret_cast<void*>(memory));
   } else {
-    call(api.memory_free, device_pointer(memory));
+    gpu::call(api.memory_free, device_pointer(memory));
   }
 }
 

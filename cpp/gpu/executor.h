@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "core/executor.h"
 #include "gpu/vendor.h"
 
@@ -45,6 +47,22 @@ class Executor : public core::Executor {
  private:
   DeviceHandle device_;
   ContextHandle context_ = nullptr;
+};
+
+// While another library captures a graph in the default mode, a wait or an allocation on any thread
+// spoils that capture, unless the thread has said that its calls are not part of it.
+class OutsideCaptures {
+ public:
+  explicit OutsideCaptures(const Executor& executor) : activation_(executor), api_(executor.api) {
+    gpu::call(api_.capture_exchange_mode, &mode_);
+  }
+  OutsideCaptures(const OutsideCaptures&) = delete;
+  ~OutsideCaptures() { static_cast<void>(api_.capture_exchange_mode.function(&mode_)); }
+
+ private:
+  core::Activation activation_;
+  const Driver& api_;
+  std::remove_const_t<decltype(kCaptureRelaxed)> mode_ = kCaptureRelaxed;
 };
 
 }  // namespace gpubridge::gpu

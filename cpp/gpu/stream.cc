@@ -31,7 +31,7 @@ Event::Event(const Executor& executor, bool timed) : executor_(executor) {
 }
 
 bool Event::is_complete() const {
-  const core::Activation activation(executor_);
+  const OutsideCaptures outside(executor_);
   const Status status = executor_.api.event_query.function(handle_);
   if (status != kSuccess && status != kNotReady)
     throw_error(status, executor_.api.event_query.name);
@@ -44,7 +44,8 @@ void Event::synchronize() const {
     if (is_complete()) return;
     std::this_thread::yield();
   }
-  executor_.call(executor_.api.event_synchronize, handle_);
+  const OutsideCaptures outside(executor_);
+  gpu::call(executor_.api.event_synchronize, handle_);
 }
 
 double Event::seconds_since(const core::Event& start) const {
@@ -66,7 +67,10 @@ void Stream::wait(const core::Event& event) const {
   executor_.call(api_.stream_wait_event, handle_, static_cast<const Event&>(event).handle(), 0u);
 }
 
-void Stream::synchronize() const { executor_.call(api_.stream_synchronize, handle_); }
+void Stream::synchronize() const {
+  const OutsideCaptures outside(executor_);
+  gpu::call(api_.stream_synchronize, handle_);
+}
 
 void Stream::copy(core::Address to, core::Address from, size_t bytes) const {
   executor_.call(api_.copy, device_pointer(to), device_pointer(from), bytes, handle_);

@@ -140,6 +140,7 @@ struct Driver {
 
   GPUBRIDGE_SYMBOL(capture_begin, hipStreamBeginCapture);
   GPUBRIDGE_SYMBOL(capture_end, hipStreamEndCapture);
+  GPUBRIDGE_SYMBOL(capture_exchange_mode, hipThreadExchangeStreamCaptureMode);
   GPUBRIDGE_SYMBOL(graph_instantiate, hipGraphInstantiateWithFlags);
   GPUBRIDGE_SYMBOL(graph_destroy, hipGraphDestroy);
   GPUBRIDGE_SYMBOL(graph_launch, hipGraphLaunch);

@@ -19,7 +19,9 @@ pub fn cases() -> Vec<Case> {
         case!(an_old_blas_spoils_only_products).env("GPUBRIDGE_STANDIN_BLAS_VERSION", "120901"),
         case!(a_blas_that_lacks_a_symbol_spoils_only_products),
         case!(a_context_that_another_chose_is_kept),
+        case!(a_context_that_we_left_current_is_kept),
         case!(a_lent_stream_keeps_its_device_current),
+        case!(another_librarys_capture_is_not_spoiled),
     ];
     let absent = case!(no_driver_is_told_from_a_broken_one).only("host");
     [
@@ -156,6 +158,37 @@ fn a_context_that_another_chose_is_kept(target: Target) -> Outcome {
     drop((x, c, stream));
     target.device()?.trim_memory()?;
     assert_eq!(current_context(), foreign);
+    Ok(())
+}
+
+/// The program may have chosen it too, which nothing can tell.
+fn a_context_that_we_left_current_is_kept(target: Target) -> Outcome {
+    target.device()?.free_memory()?;
+    let chosen = current_context();
+    for ordinal in [1, 0] {
+        target.device_at(ordinal)?.free_memory()?;
+        assert_eq!(current_context(), chosen);
+    }
+    Ok(())
+}
+
+fn another_librarys_capture_is_not_spoiled(target: Target) -> Outcome {
+    const GLOBAL_MODE: i32 = 0;
+    let (ours, theirs) = (target.stream()?, target.stream()?);
+    let mut graph: *mut c_void = ptr::null_mut();
+    // SAFETY: these are the driver's signatures, and nothing else uses that stream.
+    unsafe {
+        let driver = libloading::Library::new("libcuda.so.1")?;
+        let begin =
+            driver.get::<unsafe extern "C" fn(usize, i32) -> i32>("cuStreamBeginCapture_v2")?;
+        let end = driver
+            .get::<unsafe extern "C" fn(usize, *mut *mut c_void) -> i32>("cuStreamEndCapture")?;
+        let raw = theirs.with_raw((), |raw, _| raw as usize)?;
+        assert_eq!(begin(raw, GLOBAL_MODE), 0);
+        assert_eq!(read(&ours, &ours.upload(&[7u8; 12345])?)?, [7; 12345]);
+        ours.device().trim_memory()?;
+        assert_eq!(end(raw, &mut graph), 0);
+    }
     Ok(())
 }
 

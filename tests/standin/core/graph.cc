@@ -91,7 +91,13 @@ void forbid_in_capture(const Stream& stream, Error error, const char* reason) {
   if (stream.capture) invalidate(*stream.capture, error, reason);
 }
 
+CaptureMode& thread_capture_mode() {
+  thread_local CaptureMode mode = CaptureMode::kGlobal;
+  return mode;
+}
+
 void forbid_in_strict_capture() {
+  if (thread_capture_mode() == CaptureMode::kRelaxed) return;
   for (const auto& capture : machine().captures) {
     const bool ours = capture->thread == std::this_thread::get_id();
     if (capture->mode == CaptureMode::kGlobal ||

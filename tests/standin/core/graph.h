@@ -19,6 +19,8 @@ void join_capture(const StreamPtr& stream, const Event& event);
 void forbid_in_capture(const Stream& stream, Error error, const char* reason);
 // For calls, such as allocation, that only a relaxed capture tolerates.
 void forbid_in_strict_capture();
+// Whether the calling thread has exempted itself from that.
+CaptureMode& thread_capture_mode();
 
 Handle instantiate_graph(Handle graph);
 void launch_graph(Handle exec, Handle stream);

@@ -105,6 +105,15 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   });
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return driver_call(__func__, [&] {
+    const CaptureMode old = std::exchange(thread_capture_mode(), capture_mode(deref(mode)));
+    *mode = old == CaptureMode::kGlobal    ? CU_STREAM_CAPTURE_MODE_GLOBAL
+            : old == CaptureMode::kRelaxed ? CU_STREAM_CAPTURE_MODE_RELAXED
+                                           : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  });
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return driver_call(__func__, [&] {
     const auto capture = stream_at(raw(stream))->capture;

@@ -71,6 +71,15 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
   });
 }
 
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
+  return hip_call(__func__, [&] {
+    const bool relaxes = deref(mode) == hipStreamCaptureModeRelaxed;
+    *mode = thread_capture_mode() == CaptureMode::kRelaxed ? hipStreamCaptureModeRelaxed
+                                                           : hipStreamCaptureModeGlobal;
+    thread_capture_mode() = relaxes ? CaptureMode::kRelaxed : CaptureMode::kGlobal;
+  });
+}
+
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
   return hip_call(__func__, [&] {
     deref(graph) = nullptr;
