@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Condvar, Mutex, RwLock};
 
 use crate::workers::Workers;
 
@@ -14,6 +14,35 @@ static CLEANERS: LazyLock<Arc<Workers>> = LazyLock::new(|| Workers::new("gpubrid
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// Each running destructor holds this for reading.
 static RUNNING: RwLock<()> = RwLock::new(());
+
+static UNFINISHED: Mutex<usize> = Mutex::new(0);
+static ALL_FINISHED: Condvar = Condvar::new();
+
+/// Counts a destructor from when it is queued until it has run.
+struct Unfinished;
+
+impl Unfinished {
+    fn new() -> Self {
+        *UNFINISHED.lock() += 1;
+        Self
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        let mut count = UNFINISHED.lock();
+        *count -= 1;
+        if *count == 0 {
+            ALL_FINISHED.notify_all();
+        }
+    }
+}
+
+/// Lets queued destructors give their memory back. Bounded, since one may be waiting for the caller.
+pub fn wait_for_queued() {
+    const PATIENCE: Duration = Duration::from_millis(250);
+    ALL_FINISHED.wait_while_for(&mut UNFINISHED.lock(), |count| *count > 0, PATIENCE);
+}
 
 /// Drops its value on a cleanup thread.
 pub struct Deferred<T: Send + 'static>(Option<T>);
@@ -36,7 +65,7 @@ impl<T: Send + 'static> Drop for Deferred<T> {
     fn drop(&mut self) {
         static FIRST: Once = Once::new();
         FIRST.call_once(stop_before_exit_handlers);
-        let value = self.0.take();
+        let value = (self.0.take(), Unfinished::new());
         CLEANERS.spawn(Box::new(move || unless_exiting(|| drop(value))));
     }
 }

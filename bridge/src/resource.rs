@@ -44,6 +44,11 @@ impl Resource {
                 && self.context.check().is_ok()
     }
 
+    /// Whether a graph or a plugin also holds it, and so may write to it whoever has the buffer.
+    pub fn is_shared(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1
+    }
+
     /// Memory that only `stream` may still be using.
     #[inline]
     pub fn allocate(

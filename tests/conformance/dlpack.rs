@@ -10,6 +10,7 @@ use gpubridge_tests::{Case, Outcome, Target, assert_fails, case, eventually, rea
 pub fn cases() -> Vec<Case> {
     vec![
         case!(a_round_trip_keeps_the_memory_and_the_layout),
+        case!(a_replay_does_not_change_an_export),
         case!(an_export_is_ordered_after_earlier_work).isolated(),
         case!(memory_outlives_the_receivers_queued_work).standin(),
         case!(the_deleter_waits_for_our_work)
@@ -81,6 +82,20 @@ fn a_round_trip_keeps_the_memory_and_the_layout(target: Target) -> Outcome {
         assert_eq!(back.storage().as_ptr(), address);
         assert_eq!(read(&stream, back.storage())?, bytes);
     }
+    Ok(())
+}
+
+fn a_replay_does_not_change_an_export(target: Target) -> Outcome {
+    let stream = target.stream()?;
+    let (mut buffer, later) = (stream.upload(&[1, 2])?, stream.upload(&[3, 4])?);
+    let (graph, ()) = stream
+        .device()
+        .capture(|stream| stream.copy(&later, &mut buffer))?;
+    let exported = stream.export_dlpack(Tensor::new(buffer, [2])?)?.wait()?;
+    stream.replay(&graph)?;
+    // SAFETY: nobody else has the tensor, and it is ready on this stream.
+    let back = unsafe { stream.import_dlpack::<i32>(exported) }?;
+    assert_eq!(read(&stream, back.storage())?, [1, 2]);
     Ok(())
 }
 

@@ -62,6 +62,8 @@ impl Stream {
     /// On a GPU the result is ready at once: the stream waits for earlier work on the tensor, and
     /// the receiver may call the deleter while its own work there is still queued. On the host, whose
     /// libraries have no streams, it is ready when the earlier work has run.
+    ///
+    /// A buffer that a graph also holds is copied, since a replay would change it under the receiver.
     pub fn export_dlpack<T: Element>(
         &self,
         tensor: Tensor<Buffer<T>>,
@@ -75,6 +77,11 @@ impl Stream {
                 layout,
             } = tensor;
             layout.check_within(buffer.as_view().span, size_of::<T>(), dtype)?;
+            let buffer = if buffer.resource.is_shared() {
+                self.duplicate(&buffer)?
+            } else {
+                buffer
+            };
             let ready = self.submit(&mut [Use::write(&buffer.resource)])?.finish();
 
             let layout = Box::new(layout);

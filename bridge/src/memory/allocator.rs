@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::cleanup;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::ffi::MemoryKind;
@@ -255,6 +256,7 @@ impl Allocator {
 
     /// Returns idle memory beyond `keep` bytes to the driver, waiting for the work that uses it.
     pub fn trim(&'static self, keep: usize) -> Result<()> {
+        cleanup::wait_for_queued();
         for Evicted { usage, memory } in self.evict_down_to(self.state.lock(), keep) {
             // A failure has poisoned the device, which the check below reports.
             let _ = usage.wait();

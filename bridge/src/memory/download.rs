@@ -110,7 +110,7 @@ impl Stream {
             self.check_own(source.span.resource)?;
             if source.is_empty() || self.context().description.uses_host_memory {
                 self.download_directly(source.span, destination)
-            } else if let Some(slots) = self.slots_for_all(source.len())? {
+            } else if let Some(slots) = self.slots_for_all(source.span)? {
                 self.download_through(slots, source.span, destination)
             } else {
                 self.download_from_snapshot(source, destination)
@@ -138,9 +138,10 @@ impl Stream {
         }))
     }
 
-    fn slots_for_all(&self, bytes: usize) -> Result<Option<Vec<Slot>>> {
-        let count = bytes.div_ceil(CHUNK);
-        if count > DEPTH {
+    fn slots_for_all(&self, source: Span<'_>) -> Result<Option<Vec<Slot>>> {
+        let (bytes, count) = (source.len, source.len.div_ceil(CHUNK));
+        // Another thread could replay a graph between two chunks.
+        if count > DEPTH || count > 1 && source.resource.is_shared() {
             return Ok(None);
         }
         (0..count)

@@ -1,6 +1,7 @@
 //! A running op, and what it may ask of gpubridge. `api.rs` offers these to C.
 
 use std::ffi::CString;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -17,6 +18,7 @@ use crate::element::{DType, size_in_bytes};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::ffi;
 use crate::host::host_copy;
+use crate::memory::staging::CHUNK;
 use crate::resource::{Resource, Tracked};
 use crate::stream::Submission;
 use crate::tensor::Layout;
@@ -31,6 +33,8 @@ pub(super) struct Call<'a, 'stream, 'args> {
     may_block: bool,
     scratch: SmallVec<[Arc<Resource>; 4]>,
     handles: SmallVec<[(&'static ffi::HandlePool, usize); 2]>,
+    /// The pinned memory that blocking transfers share.
+    bounce: Range<usize>,
     pub failure: Option<Error>,
     /// The last error that C++ was given, and its text.
     pub reported: Option<(abi::Error, CString)>,
@@ -58,6 +62,7 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
             may_block,
             scratch: SmallVec::new(),
             handles: SmallVec::new(),
+            bounce: 0..0,
             failure: None,
             reported: None,
         }
@@ -250,6 +255,16 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
     /// # Safety
     /// As for `copy`, but `from` is the host's memory.
     pub unsafe fn upload(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        if self.may_block && bytes > CHUNK {
+            return self.in_chunks(bytes, |call, staged, offset, bytes| {
+                // SAFETY: as the caller vouches, and the pinned memory is idle again on return.
+                unsafe {
+                    host_copy(staged, from + offset, bytes);
+                    call.copy(to + offset, staged, bytes)?;
+                }
+                call.synchronize()
+            });
+        }
         let staged = self.pinned(bytes)?;
         // SAFETY: as the caller vouches, and nothing else uses the pinned memory.
         unsafe {
@@ -262,14 +277,33 @@ impl<'a, 'stream, 'args> Call<'a, 'stream, 'args> {
     /// As for `copy`, but `to` is the host's memory.
     pub unsafe fn download(&mut self, to: usize, from: usize, bytes: usize) -> Result<()> {
         self.check_may_block()?;
-        let staged = self.pinned(bytes)?;
-        // SAFETY: as the caller vouches, and the pinned memory is read only once it is written.
-        unsafe {
-            self.copy(staged, from, bytes)?;
-            self.synchronize()?;
-            host_copy(to, staged, bytes);
+        self.in_chunks(bytes, |call, staged, offset, bytes| {
+            // SAFETY: as the caller vouches, and the pinned memory is read only once it is written.
+            unsafe {
+                call.copy(staged, from + offset, bytes)?;
+                call.synchronize()?;
+                host_copy(to + offset, staged, bytes);
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls `transfer` with pinned memory, an offset and a size, so that little memory is pinned
+    /// however much an op moves.
+    fn in_chunks(
+        &mut self,
+        bytes: usize,
+        transfer: impl Fn(&mut Self, usize, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        let size = bytes.min(CHUNK).next_power_of_two();
+        if self.bounce.len() < size {
+            let start = self.pinned(size)?;
+            self.bounce = start..start + size;
         }
-        Ok(())
+        let staged = self.bounce.start;
+        (0..bytes.max(1))
+            .step_by(CHUNK)
+            .try_for_each(|offset| transfer(self, staged, offset, CHUNK.min(bytes - offset)))
     }
 
     pub fn synchronize(&mut self) -> Result<()> {

@@ -42,7 +42,7 @@ impl Lane {
 
     /// A CUDA channel may finish with its copy only queued, so later work on the memory waits for it.
     pub fn note_transfer(&self, resource: &Arc<Resource>, access: Access) {
-        if self.endpoint.0.has_cuda && resource.context.is(self.stream.context()) {
+        if self.endpoint.0.has_cuda && resource.is_usable_on(self.stream.context()) {
             // This fails only on a lost device, which runs nothing.
             let _ = self.stream.submit(&mut [Use { resource, access }]);
         }
