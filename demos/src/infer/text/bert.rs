@@ -181,9 +181,11 @@ impl<T: Number> Bert<T> {
                 .map(|index| loader.layer(index))
                 .collect::<Result<_>>()?,
             pool: stream.device().op_with("bert_pool", pooling)?,
-            attention: Attention::new(heads, width / heads)
-                .row_strides(3 * width, 3 * width, 3 * width)
-                .autotune(tunes),
+            attention: Attention::new(heads, width / heads).row_strides(
+                3 * width,
+                3 * width,
+                3 * width,
+            ),
             width,
             states: [state()?, state()?, state()?],
             wide: stream.zeros(bounds.tokens * config.intermediate_size.max(3 * width))?,
