@@ -24,6 +24,8 @@ FILES = {
     "against_numpy.py": "demos/tests/against_numpy.py",
     "against_transformers.py": "demos/tests/against_transformers.py",
     "seeded_models.py": "demos/tests/seeded_models.py",
+    "load.py": "demos/tests/service/load.py",
+    "running.py": "demos/tests/service/running.py",
     "against_pytorch.py": "benches/layers/against_pytorch.py",
     "layer_peer.py": "benches/layers/layer_peer.py",
 }

@@ -88,6 +88,7 @@ def read_benchmarks(result: Result, _: str, file: Path) -> None:
 class Step:
     name: str
     # Split at spaces, then each word's {bundle}, {python}, {device}, {platform} and {json} filled.
+    # Commands joined by `&&` run in turn, and the last one's output is read.
     command: str
     read: Callable[[Result, str, Path], None]
     limit_seconds: int
@@ -107,6 +108,10 @@ SHMEM_SMOKE = CONFORMANCE + "shmem::plugins::use_before_init"
 NUMPY = "{python} {bundle}/against_numpy.py --gemm {bundle}/bin/gpubridge-gemm --device {device}"
 LAYERS = "{python} {bundle}/against_pytorch.py --runner {bundle}/bin/run-layers --device {device}"
 INFER = "{python} {bundle}/against_transformers.py --infer {bundle}/bin/gpubridge-infer"
+SERVICE = (
+    "{python} {bundle}/seeded_models.py minilm {bundle}/minilm && {python} {bundle}/load.py"
+    " --infer {bundle}/bin/gpubridge-infer --model {bundle}/minilm --device {device}"
+)
 BENCH = "{bundle}/bin/compare --device {device} --python {python} --json {json}"
 
 
@@ -143,6 +148,7 @@ STEPS = [
     Step("numpy", NUMPY, read_totals, 90, computes=True),
     Step("layers", LAYERS, read_totals, 120, f"{LAYERS} --count 5", computes=True),
     Step("infer", INFER + " --device {device}", read_totals, 180, computes=True),
+    Step("service", SERVICE, read_demo, 90, f"{SERVICE} --requests 20", computes=True),
     Step("nms", "{bundle}/bin/nms {device}", read_nms, 20, computes=True),
     Step("shmem-demo", SHMEM, read_demo, 40, f"{SHMEM} --sizes 8", computes=True),
     # PEs that share a GPU take turns on it, so few cases run at once.
@@ -229,12 +235,13 @@ def run(step: Step, args: argparse.Namespace, seconds_left: float) -> Result:
     file, *logs = (args.out / f"{step.name}.{kind}" for kind in ("json", "out", "err"))
     file.unlink(missing_ok=True)
     values = {"bundle": HERE, "python": sys.executable, "device": args.device, "json": file}
-    words = (step.smoke if args.smoke and step.smoke else step.command).split()
-    command = [word.format(platform=platform, **values) for word in words]
 
-    start = time.monotonic()
-    limit = min(step.limit_seconds, seconds_left)
-    trouble = execute(command, environment(platform, args.out), logs, limit)
+    start, trouble = time.monotonic(), ""
+    deadline = start + min(step.limit_seconds, seconds_left)
+    for line in (step.smoke if args.smoke and step.smoke else step.command).split("&&"):
+        command = [word.format(platform=platform, **values) for word in line.split()]
+        env = environment(platform, args.out)
+        trouble = trouble or execute(command, env, logs, deadline - time.monotonic())
     result = Result(step.name, seconds=round(time.monotonic() - start, 1))
     output, errors = (log.read_text(errors="replace") for log in logs)
     try:
@@ -253,10 +260,10 @@ def run(step: Step, args: argparse.Namespace, seconds_left: float) -> Result:
 
 def print_table(results: list[Result]) -> None:
     most_notes = 12
-    print(f"\n{'step':<14}{'status':<9}{'passed':>7}{'failed':>7}{'skipped':>8}{'seconds':>8}")
+    print(f"\n{'step':<20}{'status':<9}{'passed':>7}{'failed':>7}{'skipped':>8}{'seconds':>8}")
     for each in results:
         counts = f"{each.passed:>7}{each.failed:>7}{each.skipped:>8}{each.seconds:>8.1f}"
-        print(f"{each.name:<14}{each.status:<9}{counts}")
+        print(f"{each.name:<20}{each.status:<9}{counts}")
         for note in each.notes[:most_notes]:
             print(f"    {note[:200]}")
         if len(each.notes) > most_notes:
