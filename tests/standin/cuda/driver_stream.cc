@@ -1,4 +1,6 @@
 // The driver's streams, events, graphs and kernels.
+#include <utility>
+
 #include "core/context.h"
 #include "core/event.h"
 #include "core/graph.h"
