@@ -63,9 +63,11 @@ fn work(standin: Standin, stream: &Stream) -> Vec<&'static str> {
     // SAFETY: the handle is used only as a name.
     let log = standin.take_log_of(unsafe { stream.raw_stream() } as u64);
     let names = log.into_iter().filter_map(|entry| match entry.work {
-        Work::Kernel(kernel) if kernel.name.contains("nvshmem") => ["control", "gather", "reduce"]
-            .into_iter()
-            .find(|name| kernel.name.contains(name)),
+        Work::Kernel(kernel) if kernel.name.contains("nvshmem") => {
+            ["control", "gather", "reduce", "mapped_put"]
+                .into_iter()
+                .find(|name| kernel.name.contains(name))
+        }
         Work::Kernel(_) => Some("a kernel without NVSHMEM"),
         Work::Copy { .. } => Some("copy"),
         _ => None,
@@ -125,11 +127,12 @@ fn worlds_come_one_at_a_time(target: Target) -> Outcome {
     for _ in 0..2 {
         let world = join(target)?;
         assert_fails(join(target), Unsupported, &["one PE", "finalize"]);
-        let (from, to) = (stream.upload(&[1u8, 2, 3])?, world.zeros::<u8>(3)?);
-        // SAFETY: the only PE writes to itself.
-        unsafe { world.put(&stream, &from, &to, 0) }?;
+        let (mut from, mut to) = (world.zeros::<u8>(3)?, stream.zeros::<u8>(3)?);
+        stream.copy(&stream.upload(&[1u8, 2, 3])?, &mut from)?;
+        // SAFETY: the only PE reads from itself.
+        unsafe { world.get(&stream, &from, &mut to, 0) }?;
         assert_eq!(read(&stream, &to)?, [1, 2, 3]);
-        drop(to);
+        drop(from);
         world.finalize()?;
     }
     // A PE that is alone needs nobody to stop with.
@@ -181,7 +184,7 @@ fn a_far_peer_is_reached_by_kernels(target: Target) -> Outcome {
         world.put_signal(&stream, &a, &first, signal, add, 1)?;
         assert_eq!(work(standin, &stream), ["control"]);
         world.put_signal(&stream, &a, &first, signal, add, 0)?;
-        assert_eq!(work(standin, &stream), ["copy", "control"]);
+        assert_eq!(work(standin, &stream), ["mapped_put", "control"]);
     }
     world.quiet(&stream)?;
     assert_eq!(work(standin, &stream), ["control"]);
