@@ -59,6 +59,10 @@ fn shmem() -> Result<(), Error> {
             .compile("shmem_network")?;
         ring.nvshmem();
     }
+    Build::new()
+        .include("../cpp")
+        .host_file("plugins/shmem/barrier.cu")
+        .compile("shmem_barrier")?;
     let ring = || ring.clone().file("plugins/shmem/ring.cu").clone();
     ring().compile_module("ring_module")?;
     ring()

@@ -14,6 +14,7 @@ const POOL_THREADS: u64 = 16;
 pub fn cases() -> Vec<Case> {
     vec![
         case!(a_call_follows_its_stream_and_returns_its_arguments).isolated(),
+        case!(a_large_download_pins_one_chunk).isolated(),
         case!(mistakes_are_reported),
         case!(the_pool_is_bounded).isolated(),
         case!(a_dropped_call_is_cancelled_or_finishes).isolated(),
@@ -44,6 +45,18 @@ fn a_call_follows_its_stream_and_returns_its_arguments(target: Target) -> Outcom
     gate.open();
     let (_, x, values) = pending.wait()?;
     assert_eq!((&*values, Arc::strong_count(&x)), (&[7, 7][..], 1));
+    Ok(())
+}
+
+fn a_large_download_pins_one_chunk(target: Target) -> Outcome {
+    let (stream, probe) = (target.stream()?, Probe::new());
+    let values = Vec::from_iter(0..3_000_001);
+    let x = Arc::new(stream.upload(&values)?);
+    let before = stream.device().pinned_stats().reserved;
+    probe.open();
+    let (_, _, fetched) = fetch(&stream, probe, &x)?.wait()?;
+    assert!(*fetched == *values);
+    assert!(stream.device().pinned_stats().reserved <= before + (4 << 20));
     Ok(())
 }
 

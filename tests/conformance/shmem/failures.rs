@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpubridge::ErrorKind::PeerFailure;
 use gpubridge::shmem::{Reduction, Until, Update, World};
 use gpubridge::{Result, Stream};
-use gpubridge_tests::{Case, Outcome, assert_fails, eventually, read};
+use gpubridge_tests::{Case, Outcome, Target, assert_fails, case, eventually, read};
 
 use super::job::{
     A_FEW_LAYOUTS, Pe, assert_holds, in_layouts, on_pes, outlives_its_pes, symmetric,
@@ -24,6 +24,7 @@ pub fn cases() -> Vec<Case> {
         on_pes!(a_kernel_names_a_rank_out_of_range),
     ];
     let mut cases = in_layouts(A_FEW_LAYOUTS, cases);
+    cases.push(case!(a_late_pe_does_not_trust_one_that_gave_up).only("host"));
     if outlives_its_pes() {
         cases.extend(in_layouts(
             A_FEW_LAYOUTS,
@@ -93,6 +94,17 @@ fn a_missed_signal_fails_all_that_follows(pe: &Pe) -> Outcome {
         assert_gives_up(queued, &stream, &["given up"]);
     }
     pe.meet("failed");
+    Ok(())
+}
+
+/// What it read from that PE may have been overwritten.
+fn a_late_pe_does_not_trust_one_that_gave_up(target: Target) -> Outcome {
+    // As `gpubridge_shmem_status` has them.
+    const PE_1_TIMED_OUT: u64 = 2 | 1 << 32;
+    const PE_0_IS_GONE: u64 = 3;
+    let (op, mut failures) = (target.device()?.op("shmem.arrive_late")?, [0u64; 2]);
+    target.stream()?.call(&op, (&mut failures,))?;
+    assert_eq!(failures, [PE_1_TIMED_OUT, PE_0_IS_GONE]);
     Ok(())
 }
 
