@@ -5,37 +5,24 @@
 
 #include <algorithm>
 
-#include "shmem/engine.h"
+#include "shmem/units.h"
 
 namespace {
 
 using gpubridge::shmem::Engine;
+using gpubridge::shmem::for_own_units;
+using gpubridge::shmem::kUnit;
 using gpubridge::shmem::Request;
 
 constexpr unsigned kThreads = 256;
 constexpr size_t kMaxBlocks = 2048;
-// What a thread loads at once.
-constexpr size_t kUnit = 16;
 
 __global__ void control_kernel(gpubridge_shmem_state* state, Request request) {
   Engine(state).control(request);
 }
 
-// Calls `work(offset, bytes)` for this thread's units. The constant size lets the compiler keep a
-// whole unit in registers.
-template <class Work>
-__device__ __forceinline__ void for_own_units(size_t begin, size_t end, Work&& work) {
-  const size_t step = size_t{gridDim.x} * blockDim.x * kUnit;
-  size_t offset = begin + (size_t{blockIdx.x} * blockDim.x + threadIdx.x) * kUnit;
-  for (; offset + kUnit <= end; offset += step) work(offset, kUnit);
-  if (offset < end) work(offset, end - offset);
-}
-
 __global__ void move_kernel(gpubridge_shmem_state* state, Request request) {
-  const Engine engine(state);
-  if (engine.has_failed()) return;
-  for_own_units(0, request.bytes,
-                [&](size_t offset, size_t bytes) { engine.move(request, offset, bytes); });
+  move_own_units(Engine(state), request);
 }
 
 template <class T>

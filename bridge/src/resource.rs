@@ -105,7 +105,11 @@ impl Resource {
         address: usize,
         owner: impl Send + Sync + 'static,
     ) -> Arc<Self> {
-        let owner = Owner::Object(Box::new(owner));
+        Self::with_owner(context, address, Owner::Object(Box::new(owner)))
+    }
+
+    #[inline]
+    fn with_owner(context: &'static Context, address: usize, owner: Owner) -> Arc<Self> {
         Arc::new(Self {
             context,
             usage: Mutex::default(),
@@ -126,14 +130,11 @@ impl Resource {
         owner: impl Send + Sync + 'static,
         home: u64,
     ) -> Arc<Self> {
-        Arc::new(Self {
+        Self::with_owner(
             context,
-            usage: Mutex::default(),
             address,
-            bytes: 0,
-            is_pinned: false,
-            owner: Owner::StreamOrdered(Box::new(owner), home),
-        })
+            Owner::StreamOrdered(Box::new(owner), home),
+        )
     }
 
     /// Blocks until the host may access it.

@@ -18,13 +18,7 @@ __global__ void control_kernel(State* state, Request request) {
 }
 
 __global__ void mapped_put_kernel(State* state, Request request) {
-  constexpr size_t kUnit = 16;
-  const Engine engine(state);
-  if (engine.has_failed()) return;
-  const size_t step = size_t{gridDim.x} * blockDim.x * kUnit;
-  size_t offset = (size_t{blockIdx.x} * blockDim.x + threadIdx.x) * kUnit;
-  for (; offset + kUnit <= request.bytes; offset += step) engine.move(request, offset, kUnit);
-  if (offset < request.bytes) engine.move(request, offset, request.bytes - offset);
+  move_own_units(Engine(state), request);
 }
 
 template <class Kernel, class... Arguments>

@@ -5,17 +5,17 @@
 #pragma once
 
 #include "nvshmem/staging.h"
-#include "shmem/engine.h"
+#include "shmem/units.h"
 
 namespace gpubridge::nvshmem {
 namespace {
 
 using shmem::Engine;
+using shmem::kUnit;
 using shmem::Request;
 using State = gpubridge_shmem_state;
 
 constexpr unsigned kThreads = 256;
-constexpr size_t kUnit = 16;
 constexpr size_t kMessageBytes = 256 << 10;
 constexpr size_t kReduceBlocks = 16;
 constexpr size_t kStagingPerBlock = kStagingBytes / kReduceBlocks;
